@@ -1,0 +1,1 @@
+"""The numerical core: clean arrays in, numbers out, and no estimators."""

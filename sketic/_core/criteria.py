@@ -1,0 +1,193 @@
+"""ETIC and HSIC as functions of the order of the pairs."""
+
+import sys
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .annealing import solve_annealed
+from .arrays import Array, row_dot
+from .marginal import Marginal, doubly_centred
+from .pairing import Pairing
+from .solver import Stop, cross_objective, solve_cross, solve_self
+
+SINKHORN_PATIENCE = 40
+_HOPELESS_SLACK = 100.0  # Sinkhorn would only waste its patience
+_FLOAT32_ERROR = 3e-7
+ROUNDING = 1e-14  # a statistic below this is 0
+
+
+class Values(NamedTuple):
+    values: Array
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The absolute error allowed in a permuted value; 0 asks for the full ``tol``."""
+
+    error: float = 0.0
+    at_start: bool = False  # the cross term's starting value is already that close
+    single: bool = False  # float32 may be used
+
+
+class Criterion(ABC):
+    has_shortcut = False
+
+    def __init__(
+        self,
+        x: Marginal,
+        y: Marginal,
+        stop: Stop,
+        regularization: float,
+        weights: Array = None,
+    ) -> None:
+        self.pairing = Pairing(self._prepare(x), self._prepare(y), weights)
+        self.stop, self.factor = stop, self.factor_for(regularization)
+
+    @staticmethod
+    def _prepare(marginal: Marginal) -> Marginal:
+        return marginal
+
+    @staticmethod
+    def factor_for(regularization: float) -> float:
+        """What the regularization multiplies the value by, besides the bandwidths."""
+        return 1.0
+
+    @abstractmethod
+    def _batch(self, sites: Array, accuracy: Accuracy) -> Values:
+        """The criterion, before ``factor``, for one batch of orders."""
+
+    @staticmethod
+    @abstractmethod
+    def null_weights(x: Array, y: Array) -> Array:
+        """The weights of the chi-squares whose sum is ``(n - 1)`` times the null."""
+
+    def values(self, orders: Array, accuracy: Accuracy = Accuracy()) -> Values:
+        accuracy = replace(accuracy, error=accuracy.error / self.factor)
+        size = self.pairing.batch_size
+        batches = [
+            self._batch(
+                self.pairing.right_sites(orders[start : start + size]), accuracy
+            )
+            for start in range(0, len(orders), size)
+        ]
+        values = np.concatenate([batch.values for batch in batches], dtype=np.float64)
+        values[np.abs(values) < ROUNDING] = 0
+        return Values(self.factor * values, all(batch.converged for batch in batches))
+
+    @property
+    def cost(self) -> float:
+        """Roughly the nanoseconds that one order takes."""
+        return 3 * self.pairing.size + self.has_shortcut * self.pairing.work / 30
+
+    def observed(self) -> tuple[float, bool]:
+        values, converged = self.values(np.arange(self.pairing.n)[None])
+        return float(values[0]), converged
+
+    @staticmethod
+    @abstractmethod
+    def centred_kernel(marginal: Marginal) -> Array:
+        """The kernel between atoms whose eigenvalues give ``null_weights``."""
+
+    def stalls(self) -> bool:
+        """Whether permuted orders need the slow, annealed solver."""
+        return False
+
+    def __sizeof__(self) -> int:
+        # Dask's joblib backend sends an argument once only if it looks large.
+        sides = self.pairing.left, self.pairing.right
+        return sum(side.reach.nbytes + sys.getsizeof(side.index) for side in sides)
+
+
+class Etic(Criterion):
+    has_shortcut = True
+
+    @staticmethod
+    def factor_for(regularization: float) -> float:
+        return regularization
+
+    @staticmethod
+    def null_weights(x: Array, y: Array) -> Array:
+        product = np.clip(x[..., :, None] * y[..., None, :], 0, 1 - 1e-12)
+        return (product / (1 - product**2) / 2).reshape(*product.shape[:-2], -1)
+
+    @staticmethod
+    def centred_kernel(marginal: Marginal) -> Array:
+        return marginal.kernel - 1
+
+    def _batch(self, sites: Array, accuracy: Accuracy) -> Values:
+        pairing, stop = self.pairing, self.stop
+        coarse = accuracy.single and accuracy.error > _FLOAT32_ERROR
+        if accuracy.error:
+            # The solver's estimate of its error is cautious by a factor of 5 or more.
+            stop = replace(stop, relative=0.0, absolute=3 * accuracy.error)
+        large = (
+            pairing.work > 2e7 and stop.relative >= 1e-6 and not pairing.largest_slack
+        )
+        transport = pairing.transport(
+            sites, np.float32 if coarse or large else np.float64
+        )
+        gram = pairing.gram(sites, np.float32 if coarse else np.float64, transport)
+        own = solve_self(gram, replace(stop, absolute=stop.absolute / 5))
+        if coarse and not own.converged.all():
+            return self._batch(sites, replace(accuracy, single=False))
+        del gram
+        offset = own.value.astype(np.float64)
+        cross, left = np.zeros(len(sites)), np.arange(len(sites))
+        if accuracy.at_start:
+            with np.errstate(all="ignore"):
+                cross[:] = cross_objective(transport, np.zeros_like(transport.weights))[
+                    0
+                ]
+            left = np.flatnonzero(~np.isfinite(cross))
+        elif pairing.largest_slack < _HOPELESS_SLACK:
+            while True:
+                dtype = transport.weights.dtype
+                patience = stop.within(SINKHORN_PATIENCE)
+                result = solve_cross(
+                    transport, patience, None, offset[left].astype(dtype)
+                )
+                cross[left] = result.value
+                left = left[~result.converged]
+                if dtype == np.float64 or not len(left):
+                    break
+                transport = pairing.transport(sites[left], np.float64)
+        del transport
+        converged = bool(own.converged.all())
+        for row in left:
+            result = solve_annealed(pairing.log_problem(sites[row]), stop, offset[row])
+            cross[row] = result.value
+            converged &= bool(result.converged)
+        return Values(cross - offset, converged)
+
+    def stalls(self) -> bool:
+        pairing = self.pairing
+        if not 0 < pairing.largest_slack < _HOPELESS_SLACK:
+            return bool(pairing.largest_slack)
+        rng = np.random.default_rng(0)
+        orders = np.array([rng.permutation(pairing.n) for _ in range(4)])
+        transport = pairing.transport(pairing.right_sites(orders), np.float64)
+        solution = solve_cross(transport, Stop(relative=0.02, max_iter=20))
+        return bool(solution.converged.mean() < 0.7)
+
+
+class Hsic(Criterion):
+    @staticmethod
+    def _prepare(marginal: Marginal) -> Marginal:
+        return marginal.centred()
+
+    @staticmethod
+    def null_weights(x: Array, y: Array) -> Array:
+        return np.maximum(np.outer(x, y), 0).ravel()
+
+    @staticmethod
+    def centred_kernel(marginal: Marginal) -> Array:
+        kernel = marginal.kernel / np.outer(marginal.atom_scale, marginal.atom_scale)
+        return doubly_centred(kernel, marginal.weights)
+
+    def _batch(self, sites: Array, accuracy: Accuracy) -> Values:
+        gram = self.pairing.gram(sites, np.float32 if accuracy.single else np.float64)
+        return Values(row_dot(gram.weights, gram.apply(gram.weights)), True)

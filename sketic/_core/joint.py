@@ -1,0 +1,175 @@
+"""Joint measures as the solver sees them: n pairs, or a small table.
+
+Every class holds a batch of problems, and uses the array API only.
+"""
+
+from dataclasses import dataclass, replace
+
+from .arrays import Array, namespace
+
+
+def _take_middle(stack: Array, keep: Array) -> Array:
+    xp = namespace(stack)
+    return xp.take(stack, xp.nonzero(keep)[0], axis=1)
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """``stack @ matrix``, as one large product when the matrix is shared."""
+    if matrix.ndim == 3:
+        return stack @ matrix
+    xp = namespace(stack)
+    flat = xp.reshape(stack, (-1, stack.shape[-1])) @ matrix
+    return xp.reshape(flat, (*stack.shape[:-1], -1))
+
+
+def _contract(stack: Array, matrix: Array, right: Array) -> Array:
+    product = _times(stack, matrix)
+    product *= right
+    return namespace(product).sum(product, axis=0)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Transport from n pairs to the product of two sets of atoms.
+
+    Problems share the left side and reorder the right one. The batch is the middle
+    axis of ``right``, so that a whole batch takes a single matrix product.
+    """
+
+    weights: Array  # (batch, n)
+    left: Array  # (n, left atoms)
+    right: Array  # (right atoms, batch, n)
+    left_weights: Array
+    right_weights: Array
+    atoms: Array  # (right atoms, 1, left atoms)
+    slack: Array | None = None
+    balanced: bool = True
+
+    def take(self, keep: Array) -> "Pairs":
+        return replace(
+            self,
+            weights=self.weights[keep],
+            right=_take_middle(self.right, keep),
+            slack=None if self.slack is None else self.slack[keep],
+        )
+
+    def push(self, scaling: Array) -> Array:
+        return _times(self.right * scaling, self.left)
+
+    def pull(self, density: Array) -> Array:
+        return _contract(density, self.left.T, self.right)
+
+    def integrate(self, density: Array) -> Array:
+        return self.right_weights @ _times(density, self.left_weights[:, None])[..., 0]
+
+    def least(self, density: Array) -> Array:
+        xp = namespace(density)
+        return xp.min(xp.min(density, axis=0), axis=1)
+
+
+@dataclass(frozen=True)
+class FeaturePairs(Pairs):
+    """Pairs whose kernels are ``left @ left_lift`` and ``right @ right_lift``."""
+
+    left_lift: Array = None  # (left features, left atoms); None if exact
+    right_lift: Array = None
+
+    def push(self, scaling: Array) -> Array:
+        return self._lift(super().push(scaling), transpose=False)
+
+    def pull(self, density: Array) -> Array:
+        return super().pull(self._lift(density, transpose=True))
+
+    def _lift(self, stack: Array, transpose: bool) -> Array:
+        xp = namespace(stack)
+        if self.left_lift is not None:
+            stack = _times(stack, self.left_lift.T if transpose else self.left_lift)
+        if self.right_lift is None:
+            return stack
+        lift = self.right_lift if transpose else self.right_lift.T
+        flat = lift @ xp.reshape(stack, (stack.shape[0], -1))
+        return xp.reshape(flat, (-1, *stack.shape[1:]))
+
+
+@dataclass(frozen=True)
+class DenseGram:
+    """A kernel between the points, held whole."""
+
+    weights: Array  # (batch, n)
+    matrix: Array  # (batch, n, n)
+
+    def take(self, keep: Array) -> "DenseGram":
+        return DenseGram(self.weights[keep], self.matrix[keep])
+
+    def apply(self, scaling: Array) -> Array:
+        return (scaling[:, None, :] @ self.matrix)[:, 0, :]
+
+
+@dataclass(frozen=True)
+class FactoredGram:
+    """The kernel between n pairs, when the right side's has a low rank."""
+
+    weights: Array  # (batch, n)
+    left: tuple[Array, ...]  # matrices whose product is the left kernel
+    right: Array  # (rank, batch, n)
+    signs: Array  # (rank, 1, 1); negative where the kernel is indefinite
+
+    def take(self, keep: Array) -> "FactoredGram":
+        right = _take_middle(self.right, keep)
+        return FactoredGram(self.weights[keep], self.left, right, self.signs)
+
+    def apply(self, scaling: Array) -> Array:
+        stack = self.right * scaling
+        for factor in self.left[:-1]:
+            stack = _times(stack, factor)
+        stack *= self.signs
+        return _contract(stack, self.left[-1], self.right)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A joint measure on a grid, flattened; it serves both terms of ETIC.
+
+    Kernels and atoms are shared by the batch, or have a leading axis of their own.
+    """
+
+    weights: Array  # (batch, rows * columns)
+    row_kernel: Array
+    column_kernel: Array
+    atoms: Array  # (1 or batch, rows * columns)
+    slack: Array | None = None  # (rows * columns,)
+    balanced: bool = True
+
+    def take(self, keep: Array) -> "Table":
+        rows, columns = self.row_kernel, self.column_kernel
+        return replace(
+            self,
+            weights=self.weights[keep],
+            row_kernel=rows if rows.ndim == 2 else rows[keep],
+            column_kernel=columns if columns.ndim == 2 else columns[keep],
+            atoms=self.atoms if self.atoms.shape[0] == 1 else self.atoms[keep],
+        )
+
+    def push(self, scaling: Array) -> Array:
+        return self._sandwich(self.row_kernel.mT, scaling, self.column_kernel)
+
+    def pull(self, density: Array) -> Array:
+        return self._sandwich(self.row_kernel, density, self.column_kernel.mT)
+
+    apply = push
+
+    def integrate(self, density: Array) -> Array:
+        return namespace(density).vecdot(density, self.atoms)
+
+    def least(self, density: Array) -> Array:
+        xp = namespace(density)
+        overall = xp.min(density)
+        if overall > 1e-7:  # spares a slow reduction over many short rows
+            return xp.broadcast_to(overall, density.shape[:1])
+        return xp.min(density, axis=1)
+
+    @staticmethod
+    def _sandwich(rows: Array, flat: Array, columns: Array) -> Array:
+        xp = namespace(flat)
+        grid = xp.reshape(flat, (flat.shape[0], rows.shape[-1], -1))
+        return xp.reshape(rows @ _times(grid, columns), (flat.shape[0], -1))

@@ -1,0 +1,78 @@
+"""The median of the positive pairwise distances."""
+
+import numpy as np
+
+from .arrays import Array
+
+_SLOP = 1e-10  # differences this close count as one value
+
+
+def median_positive(distances: Array, counts: Array | None = None) -> float:
+    """The median of the positive distances, each repeated ``counts`` times."""
+    positive = distances > 0
+    values = distances[positive]
+    if not len(values):
+        return 1.0
+    if counts is None:
+        middle = len(values) // 2
+        values.partition(middle)
+        below = values[middle] if len(values) % 2 else values[:middle].max()
+        return float((below + values[middle]) / 2)
+    order = np.argsort(values)
+    total = np.cumsum(counts[positive][order])
+    middles = np.searchsorted(total, [(total[-1] - 1) // 2, total[-1] // 2], "right")
+    return float(values[order[middles]].mean())
+
+
+def median_squared_gap(values: Array) -> float:
+    """The median positive squared difference of sorted values, in O(n) memory."""
+    n = len(values)
+    if n <= 150:
+        gaps = (values[:, None] - values).ravel()
+        return median_positive(gaps * np.abs(gaps))
+    first = np.searchsorted(values, values, "right")
+    n_pairs = int((n - first).sum())
+    if not n_pairs:
+        return 1.0
+    rank = (n_pairs - 1) // 2
+    lower = upper = _select_gap(values, first, rank)
+    beyond = np.searchsorted(values, values + lower * (1 + _SLOP), "right")
+    if n_pairs % 2 == 0 and (beyond - first).sum() <= rank + 1:
+        inside = beyond < n
+        upper = (values[beyond[inside]] - values[inside]).min()
+    return float((lower**2 + upper**2) / 2)
+
+
+def _select_gap(values: Array, low: Array, rank: int) -> float:
+    """The difference of that rank among ``values[low[i]:] - values[i]``."""
+    n = len(values)
+    high = np.full(n, n)
+    n_probes = min(2**14, max(n // 2, 256))
+    # A golden-ratio sequence samples evenly without a period that data could share.
+    probes = np.sort(np.arange(n_probes) * (5**0.5 - 1) / 2 % 1)
+    while True:
+        ends = np.cumsum(high - low)
+        total = int(ends[-1])
+        if total <= 2 * n:
+            rows = np.repeat(np.arange(n), high - low)
+            gaps = values[np.arange(total) + (high - ends)[rows]] - values[rows]
+            return np.partition(gaps, rank)[rank]
+        places = (probes * total).astype(np.intp)
+        rows = np.searchsorted(ends, places, "right")
+        gaps = np.sort(values[places + high[rows] - ends[rows]] - values[rows])
+        # Aim just past the target, so that the larger part is the one discarded.
+        share = rank / total
+        margin = 2 * np.sqrt(share * (1 - share) / n_probes) + 2 / n_probes
+        aim = share + margin if share < 0.5 else share - margin
+        pivot = gaps[int(aim * n_probes)]
+        cut = np.searchsorted(values, values + pivot * (1 - _SLOP), "left")
+        cut = np.clip(cut, low, high)
+        if rank < (cut - low).sum() < total:
+            high = cut
+            continue
+        cut = np.searchsorted(values, values + pivot * (1 + _SLOP), "right")
+        cut = np.clip(cut, low, high)
+        n_below = int((cut - low).sum())
+        if rank < n_below or n_below == 0:
+            return pivot
+        low, rank = cut, rank - n_below

@@ -1,0 +1,197 @@
+"""Two marginals, and the solver's problems for any order of their pairs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .annealing import LogProblem
+from .arrays import Array, kernel_floor
+from .joint import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
+from .marginal import Marginal
+
+_FEW_ATOMS = 48  # up to here a kernel's factors cost less than the kernel
+_BATCH_ELEMENTS = 2**18
+
+
+def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
+    return 2 * (left_atoms + right_atoms) <= n
+
+
+class Pairing:
+    """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y."""
+
+    def __init__(self, x: Marginal, y: Marginal, weights: Array = None) -> None:
+        self.n = len(x.index)
+        self.weights = np.full(self.n, 1 / self.n) if weights is None else weights
+        # Only the right side is gathered for each order, so it is the smaller one.
+        self.swapped = y.n_atoms > x.n_atoms
+        self.left, self.right = (y, x) if self.swapped else (x, y)
+        square = x.is_square and y.is_square
+        self.is_table = square and fits_table(self.n, x.n_atoms, y.n_atoms)
+        self.has_dense_gram = square and self.right.n_atoms > _FEW_ATOMS
+        self._arrays: dict[tuple[str, Any], Array] = {}
+
+    @property
+    def size(self) -> int:
+        """Roughly the number of array elements that one order takes."""
+        cells = self.left.n_atoms * self.right.n_atoms
+        if self.is_table:
+            return 4 * cells + self.n
+        return cells + self.n * (self.right.reach.shape[1] + 4)
+
+    @property
+    def work(self) -> float:
+        """Roughly the number of multiplications in one step for one order."""
+        left, right = self.left.n_atoms, self.right.n_atoms
+        return float(left * right) * (left + right if self.is_table else self.n)
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, _BATCH_ELEMENTS // self.size)
+
+    def right_sites(self, orders: Array) -> Array:
+        """For each order, the right site paired with each left sample."""
+        if not self.swapped:
+            return self.right.index[orders]
+        sites = np.empty_like(orders)
+        sites[np.arange(len(orders))[:, None], orders] = self.right.index
+        return sites
+
+    def _array(self, name: str, dtype: Any) -> Array:
+        """A named matrix, made once, with entries too small to multiply flushed."""
+        if (name, dtype) not in self._arrays:
+            values = getattr(self, f"_make_{name}")().astype(dtype, order="C")
+            values[np.abs(values) < kernel_floor(np, dtype)] = 0
+            self._arrays[name, dtype] = values
+        return self._arrays[name, dtype]
+
+    def _by_sample(self, by_site: Array, axis: int = 0) -> Array:
+        index = self.left.index
+        in_order = np.array_equal(index, np.arange(by_site.shape[axis]))
+        return by_site if in_order else by_site.take(index, axis)
+
+    def _make_left(self) -> Array:
+        return self.left.reach if self.is_table else self._by_sample(self.left.reach)
+
+    def _make_right(self) -> Array:
+        return self.right.reach.T
+
+    def _make_left_factor(self) -> Array:
+        return self._by_sample(self.left.factors[0])
+
+    def _make_right_factor(self) -> Array:
+        return self.right.factors[0].T
+
+    def _make_left_lift(self) -> Array:
+        return self.left.features.T
+
+    def _make_right_lift(self) -> Array:
+        return self.right.features.T
+
+    def _make_atoms(self) -> Array:
+        atoms = np.outer(self.right.weights, self.left.weights)
+        return atoms.T.reshape(1, -1) if self.is_table else atoms[:, None]
+
+    def _left_gram(self, dtype: Any) -> Array:
+        if ("gram", dtype) not in self._arrays:
+            self._arrays["gram", dtype] = self._by_sample(self._array("left", dtype), 1)
+        return self._arrays["gram", dtype]
+
+    def _pair_weights(self, sites: Array, dtype: Any) -> Array:
+        return np.tile(self.weights.astype(dtype), (len(sites), 1))
+
+    def _counts(self, sites: Array) -> Array:
+        width = self.right.n_atoms
+        n_cells = self.left.n_atoms * width
+        cells = sites + self.left.index * width
+        cells += np.arange(len(sites))[:, None] * n_cells
+        counts = np.bincount(cells.ravel(), minlength=len(sites) * n_cells)
+        return counts.reshape(len(sites), n_cells)
+
+    @cached_property
+    def largest_slack(self) -> float:
+        """A potential never drifts further than the narrower side's costs allow."""
+        slack = self.left.slack.max() + self.right.slack.max()
+        return slack and min(slack, 2 * self.left.diameter, 2 * self.right.diameter)
+
+    def _slack(self, sites: Array, dtype: Any) -> Array | None:
+        if not self.largest_slack:
+            return None
+        left, right = self.left.slack, self.right.slack
+        if self.is_table:
+            total = (left[:, None] + right).ravel()
+        else:
+            total = left[self.left.index] + right[sites]
+        return np.minimum(total, self.largest_slack).astype(dtype)
+
+    def _table(self, sites: Array, dtype: Any, slack: Array = None) -> Table:
+        return Table(
+            (self._counts(sites) / self.n).astype(dtype),
+            self._array("left", dtype),
+            self._array("right", dtype),
+            self._array("atoms", dtype),
+            slack,
+        )
+
+    def transport(self, sites: Array, dtype: Any) -> Table | Pairs:
+        """The cross term's problems."""
+        slack = self._slack(sites, dtype)
+        if self.is_table:
+            return self._table(sites, dtype, slack)
+        pairs = Pairs(
+            self._pair_weights(sites, dtype),
+            self._array("left", dtype),
+            self._array("right", dtype).take(sites, axis=1, mode="clip"),
+            self.left.weights.astype(dtype),
+            self.right.weights.astype(dtype),
+            self._array("atoms", dtype),
+            slack,
+        )
+        lifts = {
+            f"{name}_lift": self._array(f"{name}_lift", dtype)
+            for name in ("left", "right")
+            if getattr(self, name).features is not None
+        }
+        return FeaturePairs(**vars(pairs), **lifts) if lifts else pairs
+
+    def gram(
+        self, sites: Array, dtype: Any, transport: Any = None
+    ) -> Table | DenseGram | FactoredGram:
+        """The self term's problems, reusing what ``transport`` has gathered."""
+        if transport is not None and transport.weights.dtype != dtype:
+            transport = None
+        if self.is_table:
+            return transport or self._table(sites, dtype)
+        weights = self._pair_weights(sites, dtype)
+        if self.has_dense_gram:
+            if transport is None:
+                right = self._array("right", dtype).take(sites, axis=1, mode="clip")
+            else:
+                right = transport.right
+            rows = sites * len(sites) + np.arange(len(sites))[:, None]
+            matrix = right.reshape(-1, self.n).take(rows, axis=0)
+            matrix *= self._left_gram(dtype)
+            return DenseGram(weights, matrix)
+        if self.left.is_square and 2 * self.left.n_atoms > self.n:
+            left: tuple[Array, ...] = (self._left_gram(dtype),)
+        else:
+            factor, signs = self._array("left_factor", dtype), self.left.factors[1]
+            signed = factor if signs.min() > 0 else factor * signs.astype(dtype)
+            left = (signed, factor.T)
+        right = self._array("right_factor", dtype).take(sites, axis=1, mode="clip")
+        signs = self.right.factors[1].astype(dtype)[:, None, None]
+        return FactoredGram(weights, left, right, signs)
+
+    def log_problem(self, sites: Array) -> LogProblem:
+        """One order's cross term in the log domain."""
+        left, weights = self.left.index, self.weights
+        if self.is_table:
+            counts = self._counts(sites[None])[0]
+            cells = np.flatnonzero(counts)
+            weights = counts[cells] / self.n
+            left, sites = np.divmod(cells, self.right.n_atoms)
+        atoms = np.outer(self.left.weights, self.right.weights)
+        return LogProblem(
+            weights, self.left.log_reach[left], self.right.log_reach[sites], atoms
+        )

@@ -1,0 +1,1 @@
+"""Null distributions: from a statistic to a z-score and a p-value."""
