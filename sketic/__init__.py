@@ -3,6 +3,7 @@
 from ._adaptive import AdaptiveTest
 from ._independence import ETICResult, ETICTest, HSICTest, etic_test
 from ._power import power_curve
+from ._screening.functions import etic_classif, etic_regression
 from ._statistics import etic, hsic
 from ._version import __version__
 
@@ -13,6 +14,8 @@ __all__ = [
     "HSICTest",
     "__version__",
     "etic",
+    "etic_classif",
+    "etic_regression",
     "etic_test",
     "hsic",
     "power_curve",

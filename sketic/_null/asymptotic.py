@@ -110,6 +110,8 @@ class Asymptotic:
         self.jump = np.sqrt(x.skew * y.skew / n)
         degrees = 2 * (self.law.mean / self.law.spread) ** 2
         self.half_step = x.grain * y.grain * np.sqrt(self.law.mean / n) / (2 * degrees)
+        # So small a correction is not worth measuring.
+        self.is_smooth = bool(np.all((self.jump < 0.02) & (x.grain * y.grain < 0.02 * n**0.5)))
         self.regular = (
             (n >= FEWEST_ROWS)
             & ((1 + x.skew) * (1 + y.skew) <= _MOST_IRREGULARITY * n)
@@ -127,6 +129,8 @@ class Asymptotic:
         return np.where(value > 0, log_tail, 0.0)
 
     def correction(self, value: Array, log_pvalue: Array) -> Array:
+        if self.is_smooth:
+            return np.zeros_like(log_pvalue)
         return log_pvalue - self.law.log_tail(value)
 
 

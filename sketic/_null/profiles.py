@@ -34,18 +34,20 @@ def _profile(kind: Kind, support: Support, marginal: Marginal) -> Profile:
     return Profile(spectrum, kernel_skew(centred, marginal.weights), grain)
 
 
+def profiles(sample: Sample, kind: Kind, options: Options, method: str) -> list[Profile]:
+    return [
+        _profile(kind, side.support(options, method), side.marginal(options, method))
+        for side in sample.sides
+    ]
+
+
 class SampleNull:
     """Tail probabilities and quantiles on the scale of the statistic."""
 
     def __init__(
         self, sample: Sample, kind: Kind, options: Options, method: str
     ) -> None:
-        x, y = (
-            _profile(
-                kind, side.support(options, method), side.marginal(options, method)
-            )
-            for side in sample.sides
-        )
+        x, y = profiles(sample, kind, options, method)
         self.null = Asymptotic(sample.n, x, y, kind.null_weights)
         self.unit = kind.factor_for(options.regularization) / (sample.n - 1)
         self.mean = float(self.null.law.mean[0] * self.unit)

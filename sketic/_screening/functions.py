@@ -1,0 +1,183 @@
+"""Score functions for ``SelectKBest``, ``SelectFdr`` and their kin."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._base import check_varies_within
+from .._core.arrays import Array
+from .._input import Columns, looks_like_classes, read_blocks, read_pair
+from .._options import Options, Seed, check_jobs, draw_seed
+from .._statistics import warn_unless
+from .screen import screen
+
+BANDWIDTH_X = 0.25
+BANDWIDTH_Y = 1.0
+TOL = 1e-4
+_MOST_CLASSES = 2000
+
+
+def read_target(y: Columns, target: str, instead: str) -> Columns:
+    """The target, dense, with each of its columns marked as classes or not."""
+    values, categorical = np.array(y.dense(), order="F"), y.categorical.copy()
+    for position, column in enumerate(values.T):
+        name = y.describe(position)
+        if target == "continuous" and categorical[position]:
+            raise ValueError(f"{name} holds categories, not numbers. Use {instead}.")
+        if target == "continuous":
+            continue
+        if target == "auto" and not (categorical[position] or looks_like_classes(column)):
+            continue
+        distinct, codes = np.unique(column, return_inverse=True)
+        fractional = len(distinct) > 2 and (distinct != np.round(distinct)).any()
+        most = _MOST_CLASSES
+        if not categorical[position]:
+            most = min(most, max(len(column) // 2, 10))
+        if fractional or len(distinct) > most:
+            cure = "Merge its rare levels" if categorical[position] else f"Use {instead}"
+            raise ValueError(
+                f"{name} does not look like classes: it has {len(distinct)} distinct "
+                f"{'fractional ' * bool(fractional)}values in {len(column)} rows. {cure}."
+            )
+        categorical[position], column[:] = True, codes
+    return replace(y, values=values, categorical=categorical)
+
+
+def read_strata(blocks: Any, X: Any, table: Columns, y: Columns) -> Array:
+    codes = read_blocks(blocks, X, table)
+    if codes is not None:
+        try:
+            check_varies_within(codes, y)
+        except ValueError:
+            raise ValueError(
+                "y is constant within every block, so no column can explain it there. "
+                "Drop blocks, or reduce each block to one row."
+            ) from None
+    return codes
+
+
+def scores_and_pvalues(log_pvalues: Array) -> tuple[Array, Array]:
+    log_pvalues = np.where(log_pvalues < -1e-12, log_pvalues, 0)
+    pvalues = np.maximum(np.exp(log_pvalues), np.finfo(float).tiny)
+    return np.abs(log_pvalues) / np.log(10), pvalues
+
+
+def _score(X: Any, y: Any, target: str, instead: str, named: dict[str, Any]) -> tuple[Array, Array]:
+    options = Options.pick(named)
+    check_jobs(named["n_jobs"], named["verbose"])
+    table, labels = read_pair(X, y, ("X", "y"), allow_gaps=True)
+    labels = read_target(labels, target, instead)
+    blocks = read_strata(named["blocks"], X, table, labels)
+    seed = draw_seed(named["random_state"])
+    result = screen(table, labels, options, blocks, seed, named["n_jobs"], named["verbose"])
+    warn_unless(result.converged)
+    return scores_and_pvalues(result.log_pvalues)
+
+
+def etic_classif(
+    X: Any,
+    y: Any,
+    bandwidth_x: float = BANDWIDTH_X,
+    bandwidth_y: float = BANDWIDTH_Y,
+    *,
+    marginals: str = "rank",
+    blocks: Any = None,
+    tol: float = TOL,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> tuple[Array, Array]:
+    """Score each column's dependence on class labels.
+
+    Parameters
+    ----------
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Class labels. With several targets a column gets its smallest p-value, times
+        their number.
+    bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
+        Multipliers of the median heuristic, for the columns and for the target.
+    marginals : {"rank", "raw"}, default="rank"
+        ``"raw"`` keeps the distances between values. It permutes each column on its
+        own, which is a few hundred times slower.
+    blocks : array-like of shape (n_samples,), default=None
+        Batches or sites. Only dependence within them counts.
+    tol : float, default=1e-4
+        The relative error at which the solver stops.
+    max_iter : int, default=1000
+        The most iterations of each solving method.
+    n_jobs : int, default=None
+        The number of joblib workers. It never changes a result.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the nulls that are sampled.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        Minus the base-10 logarithm of the p-value, which does not underflow.
+    pvalues : ndarray of shape (n_features,)
+        1 for a constant or an identifier. They have no floor, so they suit
+        ``SelectFdr`` over thousands of columns.
+
+    See Also
+    --------
+    etic_regression : The same for a continuous target.
+    ETICSelector : Takes frames with strings and gaps, which ``SelectKBest`` refuses.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.feature_selection import SelectKBest
+    >>> from sketic import etic_classif
+    >>> SelectKBest(etic_classif, k=2).fit(*load_iris(return_X_y=True)).get_support()
+    array([False, False,  True,  True])
+    """
+    return _score(X, y, "classes", "etic_regression for a continuous target", locals())
+
+
+def etic_regression(
+    X: Any,
+    y: Any,
+    bandwidth_x: float = BANDWIDTH_X,
+    bandwidth_y: float = BANDWIDTH_Y,
+    *,
+    marginals: str = "rank",
+    blocks: Any = None,
+    tol: float = TOL,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+) -> tuple[Array, Array]:
+    """Score each column's dependence on a continuous target.
+
+    Parameters
+    ----------
+    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+        Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Numbers.
+    bandwidth_x, bandwidth_y, marginals, blocks, tol, max_iter, n_jobs, \\
+random_state, verbose
+        As in :func:`etic_classif`.
+
+    Returns
+    -------
+    scores, pvalues : ndarray of shape (n_features,)
+        As in :func:`etic_classif`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sketic import etic_regression
+    >>> X = np.random.default_rng(0).normal(size=(200, 5))
+    >>> scores, pvalues = etic_regression(X, X[:, 3] ** 2)
+    >>> int(scores.argmax())
+    3
+    """
+    return _score(X, y, "continuous", "etic_classif for classes", locals())

@@ -1,0 +1,105 @@
+"""ETIC between a group of columns and one target column."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._core.arrays import Array
+from .._core.criteria import ROUNDING, SINKHORN_PATIENCE, Etic
+from .._core.joint import Table
+from .._core.median import median_squared_gap
+from .._core.solver import Stop, solve_cross, solve_self
+from .._input import Columns
+from .._options import Options
+from .._sample import Sample
+from .._variable import centred, ranks
+from .groups import Group
+
+_BATCH_ELEMENTS = 2**15
+
+
+@dataclass(eq=False)
+class Target:
+    """One column of a group, with its basis laid out by row."""
+
+    group: Group
+    position: int = 0
+
+    @cached_property
+    def own(self) -> Group:
+        return self.group.take(np.array([self.position]))
+
+    @cached_property
+    def by_row(self) -> Array:
+        by_row = self.group.basis.take(np.append(self.group.codes_by_row(self.position), 0), axis=0)
+        by_row[-1] = 0
+        return by_row
+
+    @cached_property
+    def total(self) -> Array:
+        return self.by_row.sum(axis=0, dtype=np.float64)
+
+
+def solve_tables(
+    tables: Array,
+    x: tuple[Array, Array],
+    y: tuple[Array, Array],
+    stop: Stop,
+    owners: Array = None,
+) -> tuple[Array, int]:
+    """ETIC of each table (NaN where unsolved), given each side's weights and kernels.
+
+    A side has one marginal, or one for each table, or those that ``owners`` picks.
+    """
+    values, n_iter = np.empty(len(tables)), 1
+    step = max(1, _BATCH_ELEMENTS // tables[0].size)
+    stop = stop.within(SINKHORN_PATIENCE)
+    for start in range(0, len(tables), step):
+        batch = slice(start, start + step)
+        own = batch if owners is None else owners[batch]
+        (a, rows), (b, columns) = (
+            (weights, kernel[0]) if len(weights) == 1 else (weights[own], kernel[own])
+            for weights, kernel in (x, y)
+        )
+        joint = tables[batch].reshape(-1, tables[0].size)
+        atoms = (a[:, :, None] * b[:, None]).reshape(-1, joint.shape[1])
+        problem = Table(joint / joint.sum(axis=1, keepdims=True), rows, columns, atoms)
+        inner = solve_self(problem, replace(stop, relative=stop.relative / 2))
+        cross = solve_cross(problem, stop, None, inner.value)
+        solved = inner.converged & cross.converged
+        values[batch] = np.where(solved, cross.value - inner.value, np.nan)
+        n_iter = max(n_iter, cross.n_iter)
+    values[values < ROUNDING] = 0
+    return values, n_iter
+
+
+def against(group: Group, target: Target, stop: Stop) -> tuple[Array, int]:
+    tables = group.sums(target.by_row, target.total)
+    y = target.own
+    return solve_tables(tables, (group.weights, group.kernel), (y.weights, y.kernel), stop)
+
+
+def column_sample(x: Columns, y: Columns, options: Options) -> tuple[Sample, Options]:
+    """One column against one, for the general solver: slower, but for any input."""
+    (x, scale_x), (y, scale_y) = (_embed(side, options.marginals) for side in (x, y))
+    options = replace(options, marginals="raw", scale_x=scale_x, scale_y=scale_y)
+    return Sample.of(x, y, 0), options
+
+
+def solve_column(x: Columns, y: Columns, options: Options) -> tuple[float, bool]:
+    sample, options = column_sample(x, y, options)
+    return sample.statistic(Etic, options, sample.method_to_solve_once(options))
+
+
+def _embed(column: Columns, marginals: str) -> tuple[Columns, str | float]:
+    values = column.dense()
+    gaps = np.isnan(values[:, 0])
+    if column.categorical[0] or gaps.all():
+        return replace(column, values=np.where(gaps[:, None], -1, values)), "median"
+    present = centred(values[~gaps])[0] if marginals == "raw" else ranks(values[~gaps]) - 0.5
+    if not gaps.any():
+        return replace(column, values=present), "median"
+    points = np.column_stack([np.zeros(len(gaps)), gaps])
+    points[~gaps, :1] = present / np.sqrt(median_squared_gap(np.sort(present[:, 0])))
+    return Columns(points, np.zeros(2, bool), column.name), 1.0
