@@ -13,6 +13,7 @@ from ._null.orders import Orders, is_constant_within
 from ._null.permutation import critical_value, pvalue
 from ._options import check_choice, check_count, check_jobs, check_positive, draw_seed
 from ._sample import Sample
+from ._tensors import on_host, place_of
 
 
 def require_table(X: Any, cure: str) -> None:
@@ -67,9 +68,8 @@ class BaseTest(BaseEstimator):
         check_choice("permute", self.permute, ("within", "whole"))
         check_positive("alpha", self.alpha, below=1)
         check_jobs(self.n_jobs, self.verbose)
-        columns = read_pair(X, y, ("X", "y"), allow_gaps=allow_gaps)
         self._seed, self._has_blocks = draw_seed(self.random_state), blocks is not None
-        return self._sample(X, columns, blocks)
+        return self._sample(X, y, blocks, allow_gaps)
 
     def _read_to_score(
         self, X: Any, y: Any, blocks: Any, allow_gaps: bool = False
@@ -79,16 +79,16 @@ class BaseTest(BaseEstimator):
         require_table(X, "")
         if not get_tags(self).input_tags.pairwise:
             validate_data(self, X, skip_check_array=True, reset=False)
-        return self._sample(
-            X, read_pair(X, y, ("X", "y"), allow_gaps=allow_gaps), blocks
-        )
+        return self._sample(X, y, blocks, allow_gaps)
 
-    def _sample(self, X: Any, columns: tuple[Columns, Columns], blocks: Any) -> Sample:
-        codes = read_blocks(blocks, X, columns[0])
+    def _sample(self, X: Any, y: Any, blocks: Any, allow_gaps: bool) -> Sample:
+        place = place_of(X, y)
+        columns = read_pair(on_host(X), on_host(y), ("X", "y"), allow_gaps=allow_gaps)
+        codes = read_blocks(on_host(blocks), X, columns[0])
         if codes is not None and self.permute == "within":
             for side in columns:
                 check_varies_within(codes, side)
-        return Sample.of(*columns, self._seed, codes)
+        return Sample.of(*columns, self._seed, codes, place)
 
     def _orders(self, sample: Sample, count: int) -> Orders:
         return Orders.plan(sample.n, count, self._seed, sample.blocks, self.permute)

@@ -1,9 +1,14 @@
 """Running tasks with joblib, with progress and one BLAS thread for each."""
 
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cache
-from threading import Lock
+from itertools import islice
+from threading import Lock, get_ident, local
 from typing import Any
 
 from joblib import effective_n_jobs
@@ -12,6 +17,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
 _FEWEST_ROWS_FOR_THREADS = 500
+_WAVE = 8  # tasks for each worker between reports, where results cannot stream
+
+_worker = local()  # its ``job`` is set while this thread runs a task
 
 
 class _SingleThreadedBlas:
@@ -47,9 +55,79 @@ def blas_threads_for(n_rows: int) -> AbstractContextManager[None]:
     return nullcontext() if n_rows >= _FEWEST_ROWS_FOR_THREADS else one_blas_thread()
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    with one_blas_thread():
-        return function(*arguments)
+@dataclass(eq=False)
+class _Job:
+    """What the tasks of one call share. Threads see one job, processes copies."""
+
+    function: Callable[..., Any]
+    shared: tuple[Any, ...]
+    cancelled: bool = False
+    running: set[int] = field(default_factory=set)
+
+    def run(self, task: Any) -> Any:
+        if getattr(_worker, "job", self).cancelled:
+            raise CancelledError
+        return self.function(task, *self.shared)
+
+    def cancel(self) -> None:
+        """Threads cannot be killed: they leave at their next task, nested or not."""
+        self.cancelled = True
+        while self.running:
+            time.sleep(0.002)
+
+
+def _call(job: _Job, task: Any) -> Any:
+    _worker.job = job
+    job.running.add(get_ident())
+    try:
+        with one_blas_thread():
+            return job.run(task)
+    finally:
+        job.running.discard(get_ident())
+        del _worker.job
+
+
+def _cluster() -> Any:
+    """The client of joblib's Dask backend, if that backend is active."""
+    client = getattr(get_active_backend()[0], "client", None)
+    return client if type(client).__module__.startswith("distributed") else None
+
+
+def _runs_here(n_jobs: int | None) -> bool:
+    """Tasks of a task stay in its worker, since every core is already taken."""
+    return n_jobs == 1 or hasattr(_worker, "job") or effective_n_jobs(n_jobs) == 1
+
+
+def workers_sharing_memory(n_jobs: int | None) -> int:
+    """How many tasks run at once here, or in one worker process of a cluster."""
+    if _runs_here(n_jobs):
+        return 1
+    if (client := _cluster()) is not None:
+        return max(client.nthreads().values(), default=1)
+    return effective_n_jobs(n_jobs)
+
+
+def _shared_data(job: _Job) -> _Job:
+    return job
+
+
+@contextmanager
+def _handed_out(job: _Job) -> Iterator[Any]:
+    """What to pass with each task: on a cluster, a reference to the job."""
+    if (client := _cluster()) is None:
+        try:
+            yield job
+        finally:
+            job.cancel()
+        return
+    # Scattered data would die with its worker. The scheduler can rebuild a result.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        reference = client.submit(_shared_data, job, pure=False)
+    try:
+        yield reference
+    finally:
+        reference.cancel()  # and with it every task that still waits
 
 
 def run_tasks(
@@ -62,19 +140,53 @@ def run_tasks(
     prefer: str = "threads",
 ) -> list[Any]:
     """``function(task, *shared)`` for each task, in order."""
-    streams = get_active_backend()[0].supports_return_generator
-    parallel = Parallel(
-        n_jobs, prefer=prefer, return_as="generator" if streams else "list"
-    )
-    with one_blas_thread():
-        if len(tasks) == 1 or effective_n_jobs(n_jobs) == 1:
-            results = (function(task, *shared) for task in tasks)
-        else:
-            results = parallel(
-                delayed(_call)(function, task, *shared) for task in tasks
-            )
-        if verbose:
-            from tqdm.auto import tqdm
+    job, results = _Job(function, shared), []
+    with one_blas_thread(), _progress(len(tasks), label, verbose) as advance:
 
-            results = tqdm(results, desc=label, total=len(tasks))
-        return list(results)
+        def collect(result: Any) -> None:
+            results.append(result)
+            advance()
+
+        if len(tasks) <= 1 or _runs_here(n_jobs):
+            for task in tasks:
+                collect(job.run(task))
+        else:
+            with _handed_out(job) as reference:
+                _distribute(reference, tasks, n_jobs, prefer, collect)
+    return results
+
+
+def _distribute(
+    job: Any,
+    tasks: Sequence[Any],
+    n_jobs: int | None,
+    prefer: str,
+    collect: Callable[[Any], None],
+) -> None:
+    # Given None and a preference for threads, joblib would ignore parallel_config.
+    n_jobs = effective_n_jobs(n_jobs)
+    calls = (delayed(_call)(job, task) for task in tasks)
+    if not get_active_backend()[0].supports_return_generator:
+        with Parallel(n_jobs, prefer=prefer) as parallel:
+            while wave := list(islice(calls, _WAVE * n_jobs)):
+                for result in parallel(wave):
+                    collect(result)
+        return
+    stream = Parallel(n_jobs, prefer=prefer, return_as="generator")(calls)
+    try:
+        for result in stream:
+            collect(result)
+    except BaseException as error:
+        stream.throw(error)  # joblib stops its workers only on errors that it sees
+        raise
+
+
+@contextmanager
+def _progress(total: int, label: str, verbose: int) -> Iterator[Callable[[], Any]]:
+    if not verbose:
+        yield lambda: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(desc=label, total=total) as bar:
+        yield bar.update

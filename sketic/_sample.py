@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from joblib import effective_n_jobs
 
-from ._core.arrays import Array
+from ._core.arrays import HOST, Array, Place
 from ._core.criteria import Criterion, Etic, Hsic
 from ._core.marginal import Marginal
 from ._core.pairing import fits_table
@@ -15,6 +14,7 @@ from ._core.support import Cloud, Line, Support
 from ._input import Columns
 from ._memory import GIB, check_memory
 from ._options import Options
+from ._parallel import workers_sharing_memory
 from ._variable import Variable, takes_features
 
 Kind = type[Etic] | type[Hsic]
@@ -71,15 +71,24 @@ def _shape(supports: list[Support], bandwidths: list[float], method: str) -> _Sh
 
 
 class Sample:
-    """Two variables whose rows are paired."""
+    """Two variables whose rows are paired, and the place where the solver runs."""
 
-    def __init__(self, x: Variable, y: Variable) -> None:
-        self.sides = x, y
+    def __init__(self, x: Variable, y: Variable, place: Place = HOST) -> None:
+        self.sides, self.place = (x, y), place
         self.n, self.blocks = len(x.columns), x.blocks
 
     @classmethod
-    def of(cls, x: Columns, y: Columns, seed: int, blocks: Array = None) -> "Sample":
-        return cls(Variable(x, "x", seed, blocks), Variable(y, "y", seed, blocks))
+    def of(
+        cls,
+        x: Columns,
+        y: Columns,
+        seed: int,
+        blocks: Array = None,
+        place: Place = HOST,
+    ) -> "Sample":
+        return cls(
+            Variable(x, "x", seed, blocks), Variable(y, "y", seed, blocks), place
+        )
 
     def supports(self, options: Options, method: str = "exact") -> list[Support]:
         return [side.support(options, method) for side in self.sides]
@@ -99,7 +108,7 @@ class Sample:
             n_bytes += 64 * self.n * options.n_components
         check_memory(n_bytes, options.memory_limit, _ALTERNATIVES)
         x, y = (side.marginal(options, method) for side in self.sides)
-        return kind(x, y, options.stop, options.regularization)
+        return kind(x, y, options.stop, options.regularization, place=self.place)
 
     def method_to_solve_once(self, options: Options) -> str:
         """The method for a single solve and the kernels' eigenvalues."""
@@ -130,7 +139,10 @@ class Sample:
         self, kind: Kind, options: Options, n_jobs: int | None, patient: bool = True
     ) -> tuple[Criterion, str, int | None]:
         """A criterion for many permutations, its method, and the jobs that fit."""
-        method, n_workers = self.method_by_size(kind, options), effective_n_jobs(n_jobs)
+        method, n_workers = (
+            self.method_by_size(kind, options),
+            workers_sharing_memory(n_jobs),
+        )
         if options.method != "auto":
             return self.criterion(kind, options, method, n_workers), method, n_jobs
         criterion, shape = (
@@ -164,7 +176,8 @@ class Sample:
         """The geometric mean of each side's criterion with itself."""
         loose = replace(options, tol=max(options.tol, 1e-4))
         own = [
-            Sample(side, side).statistic(kind, loose, method)[0] for side in self.sides
+            Sample(side, side, self.place).statistic(kind, loose, method)[0]
+            for side in self.sides
         ]
         return float(np.sqrt(np.maximum(own, 0)).prod())
 
@@ -192,7 +205,7 @@ class Sample:
         n_bytes = _shape(supports, bandwidths, "exact").n_bytes(1)
         check_memory(n_bytes, options.memory_limit, _ALTERNATIVES)
         x, y = map(Marginal.of, supports, bandwidths)
-        return kind(x, y, options.stop, options.regularization, weights)
+        return kind(x, y, options.stop, options.regularization, weights, self.place)
 
 
 def normalised(statistic: Array, norm: Array) -> Array:

@@ -10,6 +10,7 @@ from ._input import read_pair
 from ._options import Metric, Options, Seed, draw_seed
 from ._parallel import blas_threads_for
 from ._sample import Kind, Sample
+from ._tensors import is_tensor, on_host, place_of
 
 
 def etic(
@@ -104,7 +105,7 @@ def etic(
     0.201
     """
     options = Options.pick(locals())
-    return _evaluate(Etic, X, Y, options, random_state)
+    return evaluate(Etic, X, Y, options, random_state)
 
 
 def hsic(
@@ -144,17 +145,24 @@ def hsic(
     0.051
     """
     checked = Options(bandwidth_x, bandwidth_y, **options)
-    return _evaluate(Hsic, X, Y, checked, random_state)
+    return evaluate(Hsic, X, Y, checked, random_state)
 
 
-def _evaluate(
-    kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed
-) -> float:
+def evaluate(kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed) -> Any:
+    """The criterion as a float, or ETIC as a tensor if a side is one."""
     method = "exact" if options.method == "auto" else options.method
     seed = draw_seed(0 if method == "exact" and random_state is None else random_state)
-    sample = Sample.of(*read_pair(X, Y, ("X", "Y")), seed)
+    place = place_of(X, Y)
+    columns = read_pair(on_host(X), on_host(Y), ("X", "Y"))
+    sample = Sample.of(*columns, seed, place=place)
+    value: Any
     with blas_threads_for(sample.n):
-        value, converged = sample.statistic(kind, options, method)
+        if kind is Etic and (is_tensor(X) or is_tensor(Y)):
+            from ._autograd import tensor_etic
+
+            value, converged = tensor_etic(X, Y, sample, options, method)
+        else:
+            value, converged = sample.statistic(kind, options, method)
     warn_unless(converged)
     return value
 

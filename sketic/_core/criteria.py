@@ -1,6 +1,5 @@
 """ETIC and HSIC as functions of the order of the pairs."""
 
-import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .annealing import solve_annealed
-from .arrays import Array, row_dot
+from .arrays import HOST, Array, Place, namespace, row_dot, to_numpy
 from .marginal import Marginal, doubly_centred
 from .pairing import Pairing
 from .solver import Stop, cross_objective, solve_cross, solve_self
@@ -43,8 +42,9 @@ class Criterion(ABC):
         stop: Stop,
         regularization: float,
         weights: Array = None,
+        place: Place = HOST,
     ) -> None:
-        self.pairing = Pairing(self._prepare(x), self._prepare(y), weights)
+        self.pairing = Pairing(self._prepare(x), self._prepare(y), weights, place)
         self.stop, self.factor = stop, self.factor_for(regularization)
 
     @staticmethod
@@ -96,11 +96,6 @@ class Criterion(ABC):
         """Whether permuted orders need the slow, annealed solver."""
         return False
 
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        sides = self.pairing.left, self.pairing.right
-        return sum(side.reach.nbytes + sys.getsizeof(side.index) for side in sides)
-
 
 class Etic(Criterion):
     has_shortcut = True
@@ -127,36 +122,36 @@ class Etic(Criterion):
         large = (
             pairing.work > 2e7 and stop.relative >= 1e-6 and not pairing.largest_slack
         )
-        transport = pairing.transport(
-            sites, np.float32 if coarse or large else np.float64
+        dtype = np.float32 if coarse or large else np.float64
+        gram_dtype = np.float32 if coarse else np.float64
+        transport = pairing.transport(sites, dtype)
+        gram = pairing.gram(
+            sites, gram_dtype, transport if dtype == gram_dtype else None
         )
-        gram = pairing.gram(sites, np.float32 if coarse else np.float64, transport)
         own = solve_self(gram, replace(stop, absolute=stop.absolute / 5))
-        if coarse and not own.converged.all():
+        converged = bool(to_numpy(own.converged).all())
+        if coarse and not converged:
             return self._batch(sites, replace(accuracy, single=False))
         del gram
-        offset = own.value.astype(np.float64)
+        offset = to_numpy(own.value).astype(np.float64)
         cross, left = np.zeros(len(sites)), np.arange(len(sites))
         if accuracy.at_start:
+            start = namespace(transport.weights).zeros_like(transport.weights)
             with np.errstate(all="ignore"):
-                cross[:] = cross_objective(transport, np.zeros_like(transport.weights))[
-                    0
-                ]
+                cross[:] = to_numpy(cross_objective(transport, start)[0])
             left = np.flatnonzero(~np.isfinite(cross))
         elif pairing.largest_slack < _HOPELESS_SLACK:
             while True:
-                dtype = transport.weights.dtype
                 patience = stop.within(SINKHORN_PATIENCE)
-                result = solve_cross(
-                    transport, patience, None, offset[left].astype(dtype)
-                )
-                cross[left] = result.value
-                left = left[~result.converged]
+                scale = pairing.place.put(offset[left].astype(dtype))
+                result = solve_cross(transport, patience, None, scale)
+                cross[left] = to_numpy(result.value)
+                left = left[~to_numpy(result.converged)]
                 if dtype == np.float64 or not len(left):
                     break
-                transport = pairing.transport(sites[left], np.float64)
+                dtype = np.float64
+                transport = pairing.transport(sites[left], dtype)
         del transport
-        converged = bool(own.converged.all())
         for row in left:
             result = solve_annealed(pairing.log_problem(sites[row]), stop, offset[row])
             cross[row] = result.value
@@ -171,7 +166,7 @@ class Etic(Criterion):
         orders = np.array([rng.permutation(pairing.n) for _ in range(4)])
         transport = pairing.transport(pairing.right_sites(orders), np.float64)
         solution = solve_cross(transport, Stop(relative=0.02, max_iter=20))
-        return bool(solution.converged.mean() < 0.7)
+        return bool(to_numpy(solution.converged).mean() < 0.7)
 
 
 class Hsic(Criterion):
@@ -190,4 +185,4 @@ class Hsic(Criterion):
 
     def _batch(self, sites: Array, accuracy: Accuracy) -> Values:
         gram = self.pairing.gram(sites, np.float32 if accuracy.single else np.float64)
-        return Values(row_dot(gram.weights, gram.apply(gram.weights)), True)
+        return Values(to_numpy(row_dot(gram.weights, gram.apply(gram.weights))), True)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from .annealing import LogProblem
-from .arrays import Array, kernel_floor
+from .arrays import HOST, Array, Place, kernel_floor, namespace
 from .joint import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
 from .marginal import Marginal
 
 _FEW_ATOMS = 48  # up to here a kernel's factors cost less than the kernel
 _BATCH_ELEMENTS = 2**18
+_DEVICE_BATCH_ELEMENTS = 2**22  # other namespaces pay more for each call
 
 
 def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
@@ -19,10 +20,16 @@ def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
 
 
 class Pairing:
-    """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y."""
+    """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y.
 
-    def __init__(self, x: Marginal, y: Marginal, weights: Array = None) -> None:
-        self.n = len(x.index)
+    Orders, sites and dtypes are NumPy's. The problems are built in ``place``, to which
+    each kernel is moved once.
+    """
+
+    def __init__(
+        self, x: Marginal, y: Marginal, weights: Array = None, place: Place = HOST
+    ) -> None:
+        self.n, self.place = len(x.index), place
         self.weights = np.full(self.n, 1 / self.n) if weights is None else weights
         # Only the right side is gathered for each order, so it is the smaller one.
         self.swapped = y.n_atoms > x.n_atoms
@@ -48,7 +55,10 @@ class Pairing:
 
     @property
     def batch_size(self) -> int:
-        return max(1, _BATCH_ELEMENTS // self.size)
+        on_host = isinstance(self.place.like, np.ndarray)
+        return max(
+            1, (_BATCH_ELEMENTS if on_host else _DEVICE_BATCH_ELEMENTS) // self.size
+        )
 
     def right_sites(self, orders: Array) -> Array:
         """For each order, the right site paired with each left sample."""
@@ -63,13 +73,13 @@ class Pairing:
         if (name, dtype) not in self._arrays:
             values = getattr(self, f"_make_{name}")().astype(dtype, order="C")
             values[np.abs(values) < kernel_floor(np, dtype)] = 0
-            self._arrays[name, dtype] = values
+            self._arrays[name, dtype] = self.place.put(values)
         return self._arrays[name, dtype]
 
     def _by_sample(self, by_site: Array, axis: int = 0) -> Array:
         index = self.left.index
         in_order = np.array_equal(index, np.arange(by_site.shape[axis]))
-        return by_site if in_order else by_site.take(index, axis)
+        return by_site if in_order else self.place.take(by_site, index, axis)
 
     def _make_left(self) -> Array:
         return self.left.reach if self.is_table else self._by_sample(self.left.reach)
@@ -99,7 +109,10 @@ class Pairing:
         return self._arrays["gram", dtype]
 
     def _pair_weights(self, sites: Array, dtype: Any) -> Array:
-        return np.tile(self.weights.astype(dtype), (len(sites), 1))
+        return self.place.put(np.tile(self.weights.astype(dtype), (len(sites), 1)))
+
+    def _gather(self, name: str, sites: Array, dtype: Any) -> Array:
+        return self.place.take(self._array(name, dtype), sites, 1)
 
     def _counts(self, sites: Array) -> Array:
         width = self.right.n_atoms
@@ -123,11 +136,11 @@ class Pairing:
             total = (left[:, None] + right).ravel()
         else:
             total = left[self.left.index] + right[sites]
-        return np.minimum(total, self.largest_slack).astype(dtype)
+        return self.place.put(np.minimum(total, self.largest_slack).astype(dtype))
 
     def _table(self, sites: Array, dtype: Any, slack: Array = None) -> Table:
         return Table(
-            (self._counts(sites) / self.n).astype(dtype),
+            self.place.put((self._counts(sites) / self.n).astype(dtype)),
             self._array("left", dtype),
             self._array("right", dtype),
             self._array("atoms", dtype),
@@ -142,9 +155,9 @@ class Pairing:
         pairs = Pairs(
             self._pair_weights(sites, dtype),
             self._array("left", dtype),
-            self._array("right", dtype).take(sites, axis=1, mode="clip"),
-            self.left.weights.astype(dtype),
-            self.right.weights.astype(dtype),
+            self._gather("right", sites, dtype),
+            self.place.put(self.left.weights.astype(dtype)),
+            self.place.put(self.right.weights.astype(dtype)),
             self._array("atoms", dtype),
             slack,
         )
@@ -158,29 +171,32 @@ class Pairing:
     def gram(
         self, sites: Array, dtype: Any, transport: Any = None
     ) -> Table | DenseGram | FactoredGram:
-        """The self term's problems, reusing what ``transport`` has gathered."""
-        if transport is not None and transport.weights.dtype != dtype:
-            transport = None
+        """The self term's problems, reusing a ``transport`` of the same dtype."""
         if self.is_table:
             return transport or self._table(sites, dtype)
         weights = self._pair_weights(sites, dtype)
         if self.has_dense_gram:
             if transport is None:
-                right = self._array("right", dtype).take(sites, axis=1, mode="clip")
+                right = self._gather("right", sites, dtype)
             else:
                 right = transport.right
             rows = sites * len(sites) + np.arange(len(sites))[:, None]
-            matrix = right.reshape(-1, self.n).take(rows, axis=0)
+            flat = namespace(right).reshape(right, (-1, self.n))
+            matrix = self.place.take(flat, rows, 0)
             matrix *= self._left_gram(dtype)
             return DenseGram(weights, matrix)
         if self.left.is_square and 2 * self.left.n_atoms > self.n:
             left: tuple[Array, ...] = (self._left_gram(dtype),)
         else:
             factor, signs = self._array("left_factor", dtype), self.left.factors[1]
-            signed = factor if signs.min() > 0 else factor * signs.astype(dtype)
+            signed = (
+                factor
+                if signs.min() > 0
+                else factor * self.place.put(signs.astype(dtype))
+            )
             left = (signed, factor.T)
-        right = self._array("right_factor", dtype).take(sites, axis=1, mode="clip")
-        signs = self.right.factors[1].astype(dtype)[:, None, None]
+        right = self._gather("right_factor", sites, dtype)
+        signs = self.place.put(self.right.factors[1].astype(dtype)[:, None, None])
         return FactoredGram(weights, left, right, signs)
 
     def log_problem(self, sites: Array) -> LogProblem:

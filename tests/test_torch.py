@@ -1,0 +1,271 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.spatial.distance import cdist
+from sklearn.exceptions import ConvergenceWarning
+
+from sketic import AdaptiveTest, ETICTest, HSICTest, etic, etic_test, hsic
+from sketic._core import criteria
+
+torch = pytest.importorskip("torch")
+from sketic.nn import ETICLoss  # noqa: E402
+
+DTYPES = [torch.float32, torch.float64]
+
+
+def pair(n=40, width=3, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, width))
+    return x, x**2 + rng.normal(size=(n, width))
+
+
+def leaf(values, dtype=torch.float64):
+    return torch.tensor(values, dtype=dtype, requires_grad=True)
+
+
+def run(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+OPTIONS = [
+    {},
+    {"bandwidth_x": 0.25, "bandwidth_y": 4.0},
+    {"scale_x": 2.0, "scale_y": 3, "regularization": 0.5},
+    {"metric_x": "euclidean", "metric_y": "cityblock"},
+    {"metric_x": "cosine", "metric_y": "chebyshev", "scale_y": 2.0},
+]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("options", OPTIONS)
+def test_value_is_numpys(options, dtype):
+    x, y = pair()
+    value = etic(leaf(x, dtype), leaf(y, dtype), **options)
+    assert value.dtype == dtype and value.shape == () and value.requires_grad
+    assert value.item() == pytest.approx(etic(x, y, **options), rel=3e-5)
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+def test_gradcheck(options):
+    inputs = [leaf(side) for side in pair(n=8, width=2)]
+    assert torch.autograd.gradcheck(
+        lambda x, y: etic(x, y, **options), inputs, atol=1e-7, rtol=1e-4
+    )
+
+
+def test_gradcheck_of_the_loss_and_of_one_column():
+    x, y = pair(n=10, width=2)
+    assert torch.autograd.gradcheck(ETICLoss(), (leaf(x), leaf(y[:, 0])), atol=1e-7)
+
+
+def test_precomputed_distances_carry_the_gradient():
+    x, y = pair()
+    direct, through = leaf(x), leaf(x)
+    etic(direct, y).backward()
+    distances = (through[:, None] - through).square().sum(-1)
+    etic(distances, y, metric_x="precomputed").backward()
+    assert_allclose(through.grad, direct.grad, atol=1e-9)
+    with pytest.raises(ValueError, match="not square"):
+        etic(direct, y, metric_x="precomputed")
+
+
+@pytest.mark.parametrize("swap", [False, True])
+@pytest.mark.parametrize("other", ["array", "column", "labels", "tensor", "integers"])
+def test_the_other_side_may_be_anything(other, swap):
+    x, y = pair(width=2)
+    y = {
+        "column": y[:, 0],
+        "labels": np.array(list("abc"))[y.argmax(axis=1) + (y[:, 0] > 2)],
+        "integers": y.round().astype(int),
+    }.get(other, y)
+    given = torch.tensor(y) if other in ("tensor", "integers") else y
+
+    def statistic(x):
+        return etic(given, x) if swap else etic(x, given)
+
+    assert statistic(leaf(x)).item() == pytest.approx(etic(x, y), rel=3e-5)
+    assert torch.autograd.gradcheck(statistic, leaf(x), atol=1e-8, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"marginals": "rank"}, "marginals='rank' has none"),
+        ({"method": "landmarks"}, "method='landmarks' has none"),
+        ({"method": "random_features"}, "method='random_features' has none"),
+        ({"metric_x": "categorical"}, "metric_x='categorical' has none"),
+        ({"metric_x": lambda a, b: abs(a - b).sum()}, "use 'precomputed'"),
+    ],
+)
+def test_options_without_a_gradient_refuse_one_but_give_the_value(options, message):
+    x, y = pair()
+    with pytest.raises(ValueError, match=message):
+        etic(leaf(x), y, **options)
+    with torch.no_grad():
+        value = etic(leaf(x), y, random_state=0, **options)
+    assert value.item() == pytest.approx(etic(x, y, random_state=0, **options))
+
+
+def test_bad_tensors_are_named():
+    x, y = pair()
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        etic(leaf(x), leaf(y[1:]))
+    with pytest.raises(ValueError, match="X must have 1 or 2 dimensions"):
+        ETICLoss()(leaf(x[:, :, None]), y)
+    with pytest.raises(ValueError, match="different devices"):
+        etic(leaf(x), torch.empty(40, device="meta"))
+    with pytest.raises(MemoryError, match="smaller batches, or raise memory_limit"):
+        etic(leaf(np.arange(20_000.0)), np.arange(20_000))
+    with pytest.raises(ValueError, match="bandwidth_y must be"):
+        ETICLoss(bandwidth_y=0)
+    with pytest.raises(TypeError, match="needs X or Y to be a torch tensor"):
+        ETICLoss()(x, y)
+    y[3, 1] = np.nan
+    with pytest.raises(ValueError, match="column 1 of Y contains NaN in 1 of"):
+        ETICLoss()(leaf(x), leaf(y))
+
+
+def test_an_unfinished_solve_warns():
+    with pytest.warns(ConvergenceWarning):
+        etic(*map(leaf, pair()), max_iter=1)
+
+
+def test_the_gradient_passes_through_the_median():
+    x, y = map(leaf, pair())
+    etic(x, y).backward()
+    assert abs((x.grad * x).sum()) < 1e-10
+    x.grad = None
+    etic(x, y, scale_x=5.0).backward()
+    assert (x.grad * x).sum() > 1e-2
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_loss_ignores_each_columns_units(dtype):
+    x, y = pair()
+    expected = etic(x / x.std(axis=0), y / y.std(axis=0))
+    stretched = leaf((x + 3) * [1e-25, 1, 1e25], dtype)
+    for other in (y * [1, 100, 1], torch.tensor(y, dtype=dtype)):
+        loss = ETICLoss()(stretched, other)
+        assert loss.item() == pytest.approx(expected, rel=3e-5)
+    loss.backward()
+    assert_allclose((stretched.grad * stretched).sum(0).detach(), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("function", [etic, ETICLoss()])
+def test_a_constant_batch_gives_zeros(function, dtype):
+    x, y = leaf(np.full((40, 3), 0.1), dtype), leaf(pair()[1], dtype)
+    value = function(x, y)
+    value.backward()
+    assert value == 0 and not x.grad.any() and not y.grad.any()
+
+
+def test_a_batch_of_one_row_gives_zeros():
+    x = leaf([[1.0, 2.0]])
+    ETICLoss()(x, ["a"]).backward()
+    assert not x.grad.any()
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+@pytest.mark.parametrize("kind", ["repeats", "constant column", "cauchy", "offset"])
+def test_awkward_batches_agree_in_both_precisions(kind, metric):
+    x, y = pair(n=60, width=2)
+    if kind == "repeats":
+        x[15:] = x[0]
+        y[30:] = y[:30]
+    elif kind == "constant column":
+        x[:, 0] = 0.1
+    elif kind == "cauchy":
+        x = np.random.default_rng(0).standard_cauchy(size=x.shape)
+        y = x + np.random.default_rng(1).standard_cauchy(size=x.shape)
+    else:
+        x += 1e4
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    expected, slopes = etic(x, y, metric_x=metric, tol=1e-8), []
+    for dtype in DTYPES:
+        first, second = leaf(x, dtype), leaf(y, dtype)
+        value = etic(first, second, metric_x=metric)
+        assert value.item() == pytest.approx(expected, rel=1e-4)
+        slopes.append(torch.autograd.grad(value, first)[0])
+        ETICLoss(metric_x=metric)(first, second).backward()
+        assert first.grad.isfinite().all() and second.grad.isfinite().all()
+    assert_allclose(*slopes, atol=2e-3 * slopes[1].abs().max().item())
+
+
+def test_half_precision_and_autocast_solve_in_float32():
+    x, y = (leaf(side, torch.bfloat16) for side in pair())
+    with torch.autocast("cpu"):
+        value = etic(x, y)
+    value.backward()
+    assert value.dtype == torch.float32 and x.grad.dtype == torch.bfloat16
+    assert value.item() == pytest.approx(etic(x.double(), y.double()).item(), rel=3e-5)
+
+
+def test_the_graph_holds_nothing_of_size_n_squared():
+    sizes = []
+    hooks = torch.autograd.graph.saved_tensors_hooks
+    with hooks(lambda t: sizes.append(t.numel()) or t, lambda t: t):
+        ETICLoss(0.25, 0.25)(*map(leaf, pair(n=50)))
+    assert max(sizes) == 50 * 3
+
+
+def test_descent_removes_dependence():
+    x, y = pair(n=60, width=1)
+    x, loss = leaf(x), ETICLoss()
+    before, optimizer = loss(x, y).item(), torch.optim.Adam([x], lr=0.1)
+    for _ in range(30):
+        optimizer.zero_grad()
+        loss(x, y).backward()
+        optimizer.step()
+    assert loss(x, y) < before / 5
+
+
+@pytest.mark.parametrize("test", [ETICTest, HSICTest, AdaptiveTest])
+def test_tests_permute_tensors_as_they_do_arrays(test, monkeypatch):
+    x, y = pair(n=50, seed=3)[0], pair(n=50)[1]
+    blocks = np.arange(50) % 2
+    expected = test(n_permutations=99, random_state=0).fit(x, y, blocks)
+    score, seen, gram = expected.score(x, y, blocks), set(), criteria.Pairing.gram
+
+    def spy(*arguments):
+        problem = gram(*arguments)
+        seen.add(type(problem.weights))
+        return problem
+
+    monkeypatch.setattr(criteria.Pairing, "gram", spy)
+    tensors = leaf(x), leaf(y), torch.tensor(blocks)
+    fitted = test(n_permutations=99, random_state=0).fit(*tensors)
+    assert seen == {torch.Tensor}
+    assert fitted.pvalue_ == expected.pvalue_
+    null = expected.null_distribution_
+    assert_allclose(fitted.null_distribution_, null, atol=0.02 * null.std())
+    assert fitted.score(*tensors) == pytest.approx(score, abs=0.02)
+
+
+def test_functions_take_one_dimensional_tensors():
+    x, y = (side[:, 0] for side in pair())
+    assert hsic(leaf(x), y) == pytest.approx(hsic(x, y))
+    result = etic_test(leaf(x), leaf(y), n_jobs=2, random_state=0)
+    assert result.pvalue == etic_test(x, y, random_state=0).pvalue
+
+
+def test_a_precomputed_array_beside_a_tensor():
+    x, y = pair()
+    loss = ETICLoss(metric_y="precomputed", standardize=False)
+    value = loss(leaf(x), cdist(y, y, "sqeuclidean"))
+    assert value.item() == pytest.approx(etic(x, y), rel=3e-5)
+
+
+def test_torch_is_imported_only_by_nn_which_names_the_extra():
+    result = run(
+        "import sys, sketic\n"
+        "sketic.etic([1, 2, 3], [1, 4, 9])\n"
+        "assert not {'torch', 'dask'} & set(sys.modules)\n"
+        "sys.modules['torch'] = None\n"
+        "import sketic.nn"
+    )
+    assert "ImportError: sketic.nn needs torch" in result.stderr
+    assert "sketic[torch]" in result.stderr
