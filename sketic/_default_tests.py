@@ -10,10 +10,12 @@ def default_tests(sample: Sample, permute: str) -> list[CriterionTest]:
     # Ranks within blocks remove the confounder's own trend, which could hide an effect.
     within = sample.blocks is not None and permute == "within"
     rank = "block_rank" if within else "rank"
+    # Chosen with benchmarks/choose_default.py. ETIC sees trends, narrow kernels see
+    # local shapes, and ranks see small-scale columns and tame heavy tails.
     tests = [
         ETICTest(),
-        ETICTest(marginals=rank),
-        HSICTest(),
+        HSICTest(0.25, 0.25),
+        HSICTest(marginals=rank),
         HSICTest(0.25, 0.25, marginals=rank),
     ]
     y = sample.sides[1].columns
