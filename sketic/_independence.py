@@ -204,7 +204,7 @@ _REFERENCE = """
     n_components : int, default=256
         The number of random features or landmarks on each side.
     memory_limit : float, default=4.0
-        In GiB, for all workers together.
+        In GiB, for all workers together; on a Dask cluster, for each worker process.
     tol : float, default=1e-5
         The relative error of the statistic.
     max_iter : int, default=1000

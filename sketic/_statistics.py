@@ -55,7 +55,8 @@ def etic(
         The weight of the entropy term.
     method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
         ``"auto"`` is ``"exact"``: it never changes the value. The other two
-        approximate it for many rows of several columns.
+        approximate it for many rows of several columns. Random features keep the
+        first 20 principal components of a wider side.
     n_components : int, default=256
         The number of random features or landmarks on each side.
     memory_limit : float, default=4.0
@@ -72,7 +73,10 @@ def etic(
     -------
     float or torch.Tensor
         At least 0, and larger the further the sample is from independence. It is a
-        differentiable tensor if ``X`` or ``Y`` is a tensor.
+        differentiable tensor if ``X`` or ``Y`` is a tensor: a side that requires a
+        gradient takes the exact method, raw marginals, and a metric among
+        ``"sqeuclidean"``, ``"euclidean"``, ``"cityblock"``, ``"chebyshev"``,
+        ``"cosine"`` and ``"precomputed"``.
 
     See Also
     --------

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ._core.arrays import Array
-from ._core.landmarks import estimate_scale, landmarks
+from ._core.landmarks import landmarks
 from ._core.marginal import Marginal
 from ._core.median import median_squared_gap
 from ._core.random_features import FeatureMap
@@ -17,7 +17,7 @@ from ._memory import check_memory
 from ._options import Options
 
 _FEW_VALUES = 28  # up to here a column's own values are the fewest atoms
-MAX_FEATURE_DIMENSIONS = 10
+_FEATURE_DIMENSIONS = 20  # wider data keeps this many principal components
 
 
 class Variable:
@@ -64,11 +64,14 @@ class Variable:
                 f"method='random_features' needs metric_{self.side}='sqeuclidean'; got "
                 f"{metric!r}. Use method='landmarks' with other metrics."
             )
-        rng = self._rng()
         points = support.points[support.index]
-        scale = estimate_scale(support, rng)
         feature_map = FeatureMap.fit(
-            points, scale * bandwidth, options.n_components, MAX_FEATURE_DIMENSIONS, rng
+            points,
+            bandwidth,
+            support.scale,
+            options.n_components,
+            _FEATURE_DIMENSIONS,
+            self._rng(),
         )
         return Marginal.of_features(feature_map(points))
 

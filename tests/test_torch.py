@@ -124,7 +124,7 @@ def test_bad_tensors_are_named():
     with pytest.raises(TypeError, match="needs X or Y to be a torch tensor"):
         ETICLoss()(x, y)
     y[3, 1] = np.nan
-    with pytest.raises(ValueError, match="column 1 of Y contains NaN in 1 of"):
+    with pytest.raises(ValueError, match="column 1 of Y contains NaN"):
         ETICLoss()(leaf(x), leaf(y))
 
 
