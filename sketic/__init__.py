@@ -2,21 +2,29 @@
 
 from ._adaptive import AdaptiveTest
 from ._independence import ETICResult, ETICTest, HSICTest, etic_test
+from ._pairwise import pairwise_etic
 from ._power import power_curve
+from ._projection import ETICProjection
+from ._random_features import PositiveRandomFeatures
 from ._screening.functions import etic_classif, etic_regression
+from ._selector import ETICSelector
 from ._statistics import etic, hsic
 from ._version import __version__
 
 __all__ = [
     "AdaptiveTest",
+    "ETICProjection",
     "ETICResult",
+    "ETICSelector",
     "ETICTest",
     "HSICTest",
+    "PositiveRandomFeatures",
     "__version__",
     "etic",
     "etic_classif",
     "etic_regression",
     "etic_test",
     "hsic",
+    "pairwise_etic",
     "power_curve",
 ]

@@ -140,13 +140,18 @@ def _read_frame(frame: Any, name: str) -> Columns:
     return _stack([frame[label] for label in labels], len(frame), name, labels)
 
 
-def _read_array(data: Any, name: str) -> Columns:
+def as_array(data: Any, name: str) -> Array:
     try:
         values = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {name} must all have one length.") from error
     if values.dtype.kind in "US" and not isinstance(data, np.ndarray):
         values = np.asarray(data, dtype=object)  # keeps the numbers beside strings
+    return values
+
+
+def _read_array(data: Any, name: str) -> Columns:
+    values = as_array(data, name)
     if np.ma.is_masked(data):
         values = np.where(data.mask, None, values)
     if values.ndim not in (1, 2):

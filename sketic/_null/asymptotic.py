@@ -18,7 +18,7 @@ _N_TERMS = 12  # the smaller weights are lumped into one chi-square
 FEWEST_ROWS = 50
 _MOST_IRREGULARITY = 0.1
 _MOST_MODES_PER_ROW = 0.2
-LARGEST_CORRECTION = np.log(1.3)
+LARGEST_CORRECTION = np.log(1.4)
 
 
 class Profile(NamedTuple):
@@ -107,11 +107,16 @@ class Asymptotic:
         self, n: int, x: Profile, y: Profile, weights: Callable[[Array, Array], Array]
     ) -> None:
         self.law = ChiSquares.of(weights(x.spectrum, y.spectrum))
-        self.jump = np.sqrt(x.skew * y.skew / n)
         degrees = 2 * (self.law.mean / self.law.spread) ** 2
+        # The largest step that one pair of rows adds, shared out among the modes.
+        self.jump = np.sqrt(x.skew * y.skew / (n * np.sqrt(degrees)))
+        # Simulation shows that small jumps need less than the full Poisson correction.
+        self.jump *= np.minimum(0.3 + self.jump, 1)
         self.half_step = x.grain * y.grain * np.sqrt(self.law.mean / n) / (2 * degrees)
         # So small a correction is not worth measuring.
-        self.is_smooth = bool(np.all((self.jump < 0.02) & (x.grain * y.grain < 0.02 * n**0.5)))
+        self.is_smooth = bool(
+            np.all((self.jump < 0.02) & (x.grain * y.grain < 0.02 * n**0.5))
+        )
         self.regular = (
             (n >= FEWEST_ROWS)
             & ((1 + x.skew) * (1 + y.skew) <= _MOST_IRREGULARITY * n)

@@ -34,7 +34,9 @@ def _profile(kind: Kind, support: Support, marginal: Marginal) -> Profile:
     return Profile(spectrum, kernel_skew(centred, marginal.weights), grain)
 
 
-def profiles(sample: Sample, kind: Kind, options: Options, method: str) -> list[Profile]:
+def profiles(
+    sample: Sample, kind: Kind, options: Options, method: str
+) -> list[Profile]:
     return [
         _profile(kind, side.support(options, method), side.marginal(options, method))
         for side in sample.sides

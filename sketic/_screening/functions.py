@@ -27,7 +27,9 @@ def read_target(y: Columns, target: str, instead: str) -> Columns:
             raise ValueError(f"{name} holds categories, not numbers. Use {instead}.")
         if target == "continuous":
             continue
-        if target == "auto" and not (categorical[position] or looks_like_classes(column)):
+        if target == "auto" and not (
+            categorical[position] or looks_like_classes(column)
+        ):
             continue
         distinct, codes = np.unique(column, return_inverse=True)
         fractional = len(distinct) > 2 and (distinct != np.round(distinct)).any()
@@ -35,7 +37,9 @@ def read_target(y: Columns, target: str, instead: str) -> Columns:
         if not categorical[position]:
             most = min(most, max(len(column) // 2, 10))
         if fractional or len(distinct) > most:
-            cure = "Merge its rare levels" if categorical[position] else f"Use {instead}"
+            cure = (
+                "Merge its rare levels" if categorical[position] else f"Use {instead}"
+            )
             raise ValueError(
                 f"{name} does not look like classes: it has {len(distinct)} distinct "
                 f"{'fractional ' * bool(fractional)}values in {len(column)} rows. {cure}."
@@ -63,14 +67,18 @@ def scores_and_pvalues(log_pvalues: Array) -> tuple[Array, Array]:
     return np.abs(log_pvalues) / np.log(10), pvalues
 
 
-def _score(X: Any, y: Any, target: str, instead: str, named: dict[str, Any]) -> tuple[Array, Array]:
+def _score(
+    X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
+) -> tuple[Array, Array]:
     options = Options.pick(named)
     check_jobs(named["n_jobs"], named["verbose"])
     table, labels = read_pair(X, y, ("X", "y"), allow_gaps=True)
     labels = read_target(labels, target, instead)
     blocks = read_strata(named["blocks"], X, table, labels)
     seed = draw_seed(named["random_state"])
-    result = screen(table, labels, options, blocks, seed, named["n_jobs"], named["verbose"])
+    result = screen(
+        table, labels, options, blocks, seed, named["n_jobs"], named["verbose"]
+    )
     warn_unless(result.converged)
     return scores_and_pvalues(result.log_pvalues)
 

@@ -33,7 +33,15 @@ class Group:
     def take(self, picked: Array) -> "Group":
         names = ["columns", "rows"] + ["zero_code"] * (self.zero_code is not None)
         if len(self.codes) == len(self.columns):
-            names += ["codes", "run_codes", "run_counts", "kinds", "grain", "weights", "kernel"]
+            names += [
+                "codes",
+                "run_codes",
+                "run_counts",
+                "kinds",
+                "grain",
+                "weights",
+                "kernel",
+            ]
         return replace(self, **{name: getattr(self, name)[picked] for name in names})
 
     @cached_property
@@ -66,7 +74,9 @@ class Group:
         """Each column's joint table with itself."""
         size = self.basis.shape[1]
         tables = np.zeros((len(self.run_codes), size, size))
-        for table, codes, counts in zip(tables, self.run_codes, self.run_counts, strict=True):
+        for table, codes, counts in zip(
+            tables, self.run_codes, self.run_counts, strict=True
+        ):
             values = self.basis[codes].astype(np.float64)
             table += (values.T * counts) @ values
         return tables
@@ -85,5 +95,7 @@ def entry_sums(basis: Array, codes: Array, by_row: Array, rows: Array) -> Array:
             batch = slice(start, start + step)
             if start == 0 or not shared:
                 left = basis.take(codes[batch, entries], axis=0, mode="clip").mT
-            tables[batch] += left @ by_row.take(rows[batch, entries], axis=0, mode="clip")
+            tables[batch] += left @ by_row.take(
+                rows[batch, entries], axis=0, mode="clip"
+            )
     return tables

@@ -100,7 +100,9 @@ class Ranker:
             nodes = self._own_rule(places, is_gap, counts)
         else:
             identity = np.eye(kind, dtype=self.dtype)
-            nodes = _Nodes(places, is_gap, counts, identity, np.tile(steps, (len(flat), 1)))
+            nodes = _Nodes(
+                places, is_gap, counts, identity, np.tile(steps, (len(flat), 1))
+            )
         if scales is None:
             grain = category_grain(counts / self.n)
             distances = np.tile(1 - np.eye(kind), (len(picked), 1, 1))
@@ -157,7 +159,9 @@ class Ranker:
         for batch in (slice(start, start + step) for start in range(0, p, step)):
             x, root = places[batch], np.sqrt(counts[batch] * ~is_gap[batch])[:, :, None]
             unit = (x - x[:, :1]) / (x[:, -1:] - x[:, :1])
-            polynomials = np.linalg.qr(chebyshev.chebvander(2 * unit - 1, size - 1) * root).Q
+            polynomials = np.linalg.qr(
+                chebyshev.chebvander(2 * unit - 1, size - 1) * root
+            ).Q
             jacobi = polynomials.mT @ (polynomials * x[:, :, None])
             nodes[batch, :-1], vectors = np.linalg.eigh(jacobi)
             peaks = polynomials @ vectors
@@ -166,7 +170,9 @@ class Ranker:
             basis[batch, :, :-1] = peaks * heights / np.where(root > 0, root, np.inf)
         node_is_gap = np.arange(size + 1)[None] == size
         run_codes = np.arange(counts.size).reshape(counts.shape)
-        return _Nodes(nodes, node_is_gap, weights, basis.reshape(-1, size + 1), run_codes)
+        return _Nodes(
+            nodes, node_is_gap, weights, basis.reshape(-1, size + 1), run_codes
+        )
 
 
 def _grain(places: Array, counts: Array, n_present: Array, n: int) -> Array:
@@ -190,5 +196,7 @@ def cap_levels(table: Columns) -> Columns:
             column[present] = 0
         elif len(counts) >= MOST_LEVELS:
             rank = np.argsort(np.argsort(-counts, kind="stable"))
-            column[present] = np.where(counts > 1, rank, len(rank)).clip(max=MOST_LEVELS - 2)[codes]
+            column[present] = np.where(counts > 1, rank, len(rank)).clip(
+                max=MOST_LEVELS - 2
+            )[codes]
     return replace(table, values=values)

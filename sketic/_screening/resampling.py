@@ -102,9 +102,15 @@ class Sampler:
         discrete = pattern.criterion is None and pattern.basis is None
         if not discrete or self.target.group.interpolated or self.blocks is not None:
             return np.inf
-        sides = [np.sort(c[c > 0]) for c in (pattern.counts, self.target.own.run_counts[0])]
+        sides = [
+            np.sort(c[c > 0]) for c in (pattern.counts, self.target.own.run_counts[0])
+        ]
         logs = [
-            (gammaln(one[:-1] + len(other)) - gammaln(one[:-1] + 1) - gammaln(len(other))).sum()
+            (
+                gammaln(one[:-1] + len(other))
+                - gammaln(one[:-1] + 1)
+                - gammaln(len(other))
+            ).sum()
             for one, other in (sides, sides[::-1])
         ]
         return float(np.exp(min(*logs, 50)))
@@ -154,11 +160,32 @@ def all_tables(rows: Array, columns: Array) -> tuple[Array, Array]:
             least = np.maximum(wanted - tables[:, last, column + 1 :].sum(axis=1), 0)
             choices = np.minimum(wanted, tables[:, last, column]) - least + 1
             tables = tables.repeat(choices, axis=0)
-            cell = np.arange(len(tables)) + (least + choices - choices.cumsum()).repeat(choices)
+            cell = np.arange(len(tables)) + (least + choices - choices.cumsum()).repeat(
+                choices
+            )
             tables[:, row, column] = cell
             tables[:, last, column] -= cell
     logs = -gammaln(tables + 1).sum(axis=(1, 2))
     return tables, logs - np.logaddexp.reduce(logs)
+
+
+def _null_values(
+    tables: Array, x: tuple[Array, Array], y: tuple[Array, Array], owners: Array
+) -> Array:
+    values, _ = solve_tables(tables, x, y, Stop(_TOLERANCE), owners)
+    unsolved = np.isnan(values)
+    if unsolved.any():
+        # A rare interpolated table goes negative. Halfway to independence it cannot,
+        # and ETIC is close to quadratic on the way.
+        rest = tables[unsolved]
+        product = (
+            rest.sum(2, keepdims=True) * rest.sum(1, keepdims=True) / rest[0].sum()
+        )
+        halfway, _ = solve_tables(
+            rest + product, x, y, Stop(_TOLERANCE), owners[unsolved]
+        )
+        values[unsolved] = np.where(np.isnan(halfway), np.inf, 4 * halfway)
+    return values
 
 
 def _simulate(
@@ -181,12 +208,15 @@ def _simulate(
         sizes = [len(results[place][0]) for place in places]
         tables = np.concatenate([results[place][0] for place in places], dtype=float)
         patterns = [requests[place][0] for place in places]
-        x = np.array([p.weights for p in patterns]), np.array([p.kernel for p in patterns])
+        x = (
+            np.array([p.weights for p in patterns]),
+            np.array([p.kernel for p in patterns]),
+        )
         owners = np.arange(len(places)).repeat(sizes)
-        values, _ = solve_tables(tables, x, (y.weights, y.kernel), Stop(_TOLERANCE), owners)
-        # An unsolved table is an extreme one; counting it can only raise a p-value.
-        values[np.isnan(values)] = np.inf
-        for place, part in zip(places, np.split(values, np.cumsum(sizes)), strict=False):
+        values = _null_values(tables, x, (y.weights, y.kernel), owners)
+        for place, part in zip(
+            places, np.split(values, np.cumsum(sizes)), strict=False
+        ):
             results[place] = part, results[place][1]
     return results
 
@@ -205,7 +235,9 @@ class _Null:
 
     @property
     def most_draws(self) -> int:
-        return min(_MOST_DRAWS + 50 * (len(self.columns) - 1), _MOST_SHARED_DRAWS)
+        return min(
+            _MOST_DRAWS + _DRAWS_PER_SHARER * len(self.columns), _MOST_SHARED_DRAWS
+        )
 
     def _reach(self, observed: Array) -> Array:
         return observed - 2 * _TOLERANCE * self.observed - ROUNDING
@@ -237,17 +269,28 @@ class _Null:
 
     def _tail(self, sampler: Sampler, observed: Array, draws: Array) -> Array:
         """The corrected asymptotic tail, moved out if the draws lie further out."""
-        n, x, y = sampler.target.group.n, self.pattern.profile, self.pattern.target_profile
+        n, x, y = (
+            sampler.target.group.n,
+            self.pattern.profile,
+            self.pattern.target_profile,
+        )
         y = y or sampler.target.own.profile
         unknown = sampler.blocks is not None or self.pattern.criterion is not None
         if unknown:  # one chi-square has the heaviest tail that two moments allow
             x, y = (side._replace(spectrum=side.spectrum[..., :1]) for side in (x, y))
         null = Asymptotic(n, x, y, Etic.null_weights)
         spread = draws.std() * (1 + 3 / np.sqrt(len(draws))) + ROUNDING
-        value = null.law.mean + np.abs(observed - draws.mean()) / spread * null.law.spread
-        if sampler.blocks is not None and spread < _TOLERANCE * draws.mean() + 2 * ROUNDING:
+        value = (
+            null.law.mean + np.abs(observed - draws.mean()) / spread * null.law.spread
+        )
+        if (
+            sampler.blocks is not None
+            and spread < _TOLERANCE * draws.mean() + 2 * ROUNDING
+        ):
             return np.zeros(len(observed))
-        return null.log_pvalue(value if unknown else np.minimum(value, (n - 1) * observed))
+        return null.log_pvalue(
+            value if unknown else np.minimum(value, (n - 1) * observed)
+        )
 
 
 def resampled_log_pvalues(
@@ -258,7 +301,9 @@ def resampled_log_pvalues(
     verbose: int,
 ) -> list[Array]:
     """The log p-values of the columns that share each pattern."""
-    nulls = [_Null(pattern, columns, statistics[columns]) for pattern, columns in shared]
+    nulls = [
+        _Null(pattern, columns, statistics[columns]) for pattern, columns in shared
+    ]
     first = int(np.clip(_SPARE_DRAWS // len(nulls), _FEWEST_DRAWS, _MOST_DRAWS // 2))
     n_tables = {null: sampler.n_tables(null.pattern) for null in nulls}
     n, width = sampler.target.by_row.shape
@@ -285,7 +330,11 @@ def resampled_log_pvalues(
                 tasks[-1].append((pattern, count, stage))
                 owners.append(null)
                 weight = 1 if pattern.criterion is None else 16
-                load += weight * (count or n_tables[null]) * (1 + pattern.n_nodes * width // 256)
+                load += (
+                    weight
+                    * (count or n_tables[null])
+                    * (1 + pattern.n_nodes * width // 256)
+                )
         results = run_tasks(
             _simulate, tasks, sampler, n_jobs=n_jobs, verbose=verbose, label="nulls"
         )

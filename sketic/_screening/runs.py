@@ -164,7 +164,9 @@ def _sort_tied(n: int, columns: Array, entries: Array, rows: Array = None) -> Ru
     run_of_entry -= 1
     firsts = np.flatnonzero(opens)
     counts, sizes = np.diff(firsts, append=p * width), run_of_entry[:, -1] + 1
-    runs = Runs(n, columns, order, run_of_entry, counts, sizes, ordered[:, -1] == np.inf)
+    runs = Runs(
+        n, columns, order, run_of_entry, counts, sizes, ordered[:, -1] == np.inf
+    )
     if rows is not None:
         zeros = np.flatnonzero(ordered.take(firsts) == 0)
         counts[zeros] += n - width

@@ -36,7 +36,9 @@ class Screened(NamedTuple):
 class Comparison:
     """Ranked ETIC between any columns and one target column."""
 
-    def __init__(self, y: Columns, options: Options, target: Target | None = None) -> None:
+    def __init__(
+        self, y: Columns, options: Options, target: Target | None = None
+    ) -> None:
         self.y, self.options = y, options
         self.target = target or self._target(1)
         self.converged, self.n_iter = True, 1
@@ -109,7 +111,9 @@ def _screen_block(table: Columns, job: _Job) -> list[tuple[Screened, _Shared]]:
                 _screen_group(group, table, comparison, job.blocks, *result)
     return [
         (Screened(statistics, logs, comparison.converged, comparison.n_iter), shared)
-        for comparison, (statistics, logs, shared) in zip(job.comparisons, results, strict=True)
+        for comparison, (statistics, logs, shared) in zip(
+            job.comparisons, results, strict=True
+        )
     ]
 
 
@@ -126,11 +130,15 @@ def _screen_group(
     statistics[group.columns] = values = comparison.statistics(group, table)
     trusted = np.zeros(len(values), bool)
     if blocks is None:
-        logs[group.columns], trusted = asymptotic_log_pvalues(group, comparison.target, values)
+        logs[group.columns], trusted = asymptotic_log_pvalues(
+            group, comparison.target, values
+        )
     add_patterns(shared, group, np.flatnonzero(~trusted), blocks)
 
 
-def add_patterns(shared: _Shared, group: Group, positions: Array, blocks: Array) -> None:
+def add_patterns(
+    shared: _Shared, group: Group, positions: Array, blocks: Array
+) -> None:
     key = b""
     for position in positions:
         if not key or blocks is not None or len(group.codes) > 1:
@@ -162,7 +170,10 @@ def _screen_raw(
 def _rank_within(table: Columns, blocks: Array) -> Columns:
     """Rank continuous columns within blocks, which removes the blocks' own effect."""
     values = table.dense()
-    ordered, span = np.sort(values, axis=0), int(_LONGEST_RUN_TO_RERANK * len(values)) + 1
+    ordered, span = (
+        np.sort(values, axis=0),
+        int(_LONGEST_RUN_TO_RERANK * len(values)) + 1,
+    )
     tied = (ordered[span:] == ordered[: len(values) - span]).any(axis=0)
     keep = tied | table.categorical
     return replace(table, values=np.where(keep, values, ranks(values, blocks)))
@@ -202,7 +213,7 @@ def screen(
         parts = column_blocks(X, dense=blocks is not None)
         results = run_tasks(
             _screen_block,
-            [X.take(_as_slice(part)) for part in parts],
+            [X.take(as_slice(part)) for part in parts],
             _Job(Ranker(len(X), options.bandwidth_x), comparisons, blocks),
             n_jobs=n_jobs,
             verbose=verbose,
@@ -245,7 +256,7 @@ def resample(
             logs[columns] = result
 
 
-def _as_slice(positions: Array) -> slice | Array:
+def as_slice(positions: Array) -> slice | Array:
     """Neighbouring columns as a slice, which takes a view instead of a copy."""
     if (np.diff(positions) == 1).all():
         return slice(positions[0], positions[-1] + 1)

@@ -32,7 +32,9 @@ class Target:
 
     @cached_property
     def by_row(self) -> Array:
-        by_row = self.group.basis.take(np.append(self.group.codes_by_row(self.position), 0), axis=0)
+        by_row = self.group.basis.take(
+            np.append(self.group.codes_by_row(self.position), 0), axis=0
+        )
         by_row[-1] = 0
         return by_row
 
@@ -77,7 +79,9 @@ def solve_tables(
 def against(group: Group, target: Target, stop: Stop) -> tuple[Array, int]:
     tables = group.sums(target.by_row, target.total)
     y = target.own
-    return solve_tables(tables, (group.weights, group.kernel), (y.weights, y.kernel), stop)
+    return solve_tables(
+        tables, (group.weights, group.kernel), (y.weights, y.kernel), stop
+    )
 
 
 def column_sample(x: Columns, y: Columns, options: Options) -> tuple[Sample, Options]:
@@ -97,7 +101,9 @@ def _embed(column: Columns, marginals: str) -> tuple[Columns, str | float]:
     gaps = np.isnan(values[:, 0])
     if column.categorical[0] or gaps.all():
         return replace(column, values=np.where(gaps[:, None], -1, values)), "median"
-    present = centred(values[~gaps])[0] if marginals == "raw" else ranks(values[~gaps]) - 0.5
+    present = (
+        centred(values[~gaps])[0] if marginals == "raw" else ranks(values[~gaps]) - 0.5
+    )
     if not gaps.any():
         return replace(column, values=present), "median"
     points = np.column_stack([np.zeros(len(gaps)), gaps])

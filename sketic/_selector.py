@@ -1,0 +1,398 @@
+"""The feature selector."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.stats import false_discovery_control
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._base import require_blocks, require_table
+from ._core.arrays import Array
+from ._core.criteria import Etic
+from ._independence import z_score
+from ._input import Columns, as_array, read_pair
+from ._interactions import eliminate
+from ._memory import check_memory
+from ._null.orders import Orders
+from ._null.permutation import N_SCORE_ORDERS
+from ._options import Options, Seed, check_choice, check_jobs, check_positive, draw_seed
+from ._parallel import one_blas_thread
+from ._sample import Sample
+from ._screening.between import pick_nonredundant
+from ._screening.functions import (
+    BANDWIDTH_X,
+    BANDWIDTH_Y,
+    TOL,
+    read_strata,
+    read_target,
+    scores_and_pvalues,
+)
+from ._screening.ranker import cap_levels
+from ._screening.screen import screen
+from ._statistics import warn_unless
+
+
+class ETICSelector(SelectorMixin, BaseEstimator):
+    """Select the columns on which a target depends, in any way.
+
+    It takes tables as they are: numbers, strings, categories, booleans, dates, gaps
+    and sparse matrices.
+
+    Parameters
+    ----------
+    k : int, float or "all", default=10
+        How many columns to keep: a count, or a share in (0, 1].
+    fdr : float, default=None
+        Instead of ``k``, keep the columns that Benjamini-Hochberg accepts at this
+        false discovery rate. For ``strategy="marginal"`` only.
+    strategy : {"marginal", "nonredundant", "joint"}, default="marginal"
+        ``"marginal"`` scores each column alone. ``"nonredundant"`` adds one column at
+        a time, weighing its score against its dependence on those already chosen.
+        ``"joint"`` drops columns by the gradient of ETIC on all of them together, and
+        so finds those that matter only in combination.
+    target : {"auto", "classes", "continuous"}, default="auto"
+        ``"auto"`` reads as classes anything but numbers, and whole numbers with at
+        most ``min(100, 2 * sqrt(n_samples))`` distinct values.
+    keep : list of str or int, default=None
+        Names or positions of columns that are always kept. They count towards ``k``.
+    bandwidth_x : float or "auto", default="auto"
+        The multiplier of the columns' median heuristic: by default 0.25 for each
+        column alone, and 1 for ``"joint"``.
+    bandwidth_y : float, default=1.0
+        The multiplier of the target's.
+    marginals : {"rank", "raw"}, default="rank"
+        As in :func:`etic_classif`. Redundancy and ``"joint"`` always use ranks.
+    tol : float, default=1e-4
+        The relative error at which the solver stops.
+    max_iter : int, default=1000
+        The most iterations of each solving method.
+    n_jobs : int, default=None
+        The number of joblib workers. It never changes a result.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the nulls that are sampled, and any subsample of rows.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_features,)
+        Minus the base-10 logarithm of each column's own p-value, in every strategy.
+    statistics_ : ndarray of shape (n_features,)
+        Each column's ETIC with the target.
+    pvalues_ : ndarray of shape (n_features,)
+        1 for a constant or an identifier.
+    ranking_ : ndarray of shape (n_features,)
+        Each column's rank in the strategy; 1 is best. Ties go to the larger
+        statistic, then to the earlier column.
+    step_scores_ : ndarray of shape (k,)
+        For ``"nonredundant"``, the score of each column when it was chosen. Where it
+        falls off, further columns add little.
+    target_type_ : {"classes", "continuous", "mixed"}
+        How the target was read.
+    n_iter_ : int
+        The most Sinkhorn iterations that a column took.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of str
+        Their names, if ``X`` has any.
+
+    See Also
+    --------
+    etic_classif, etic_regression : The marginal scores as plain functions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sketic import ETICSelector
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ETICSelector(k=2).fit(X, y).get_support(indices=True)
+    array([2, 3])
+    """
+
+    # Under routing a pipeline's score always forwards sample_weight=None.
+    __metadata_request__score = {"sample_weight": None}
+
+    def __init__(
+        self,
+        k: int | float | str = 10,
+        *,
+        fdr: float | None = None,
+        strategy: str = "marginal",
+        target: str = "auto",
+        keep: Any = None,
+        bandwidth_x: float | str = "auto",
+        bandwidth_y: float = BANDWIDTH_Y,
+        marginals: str = "rank",
+        tol: float = TOL,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.k = k
+        self.fdr = fdr
+        self.strategy = strategy
+        self.target = target
+        self.keep = keep
+        self.bandwidth_x = bandwidth_x
+        self.bandwidth_y = bandwidth_y
+        self.marginals = marginals
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        inputs = tags.input_tags
+        inputs.sparse = inputs.string = inputs.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ranking_")
+
+    def fit(self, X: Any, y: Any, blocks: Any = None) -> "ETICSelector":
+        """Score and rank the columns of ``X``.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The table.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Classes or numbers, without gaps. With several targets a column gets its
+            smallest p-value, times their number.
+        blocks : array-like of shape (n_samples,), default=None
+            Batches or sites. Only dependence within them counts. Not for ``"joint"``.
+
+        Returns
+        -------
+        self
+            The fitted selector.
+        """
+        self._check_options(blocks)
+        options = self._options(BANDWIDTH_X)
+        require_table(X, "")
+        table, labels = read_pair(X, y, ("X", "y"), allow_gaps=True)
+        other = "classes" if self.target == "continuous" else "continuous"
+        labels = read_target(labels, self.target, f"target={other!r}")
+        strata = read_strata(blocks, X, table, labels)
+        kept = _positions(self.keep, table)
+        k = len(kept) if self.fdr is not None else _count(self.k, table, len(kept))
+        validate_data(self, X, y, skip_check_array=True)
+        seed = draw_seed(self.random_state)
+        result = screen(table, labels, options, strata, seed, self.n_jobs, self.verbose)
+        self.scores_, self.pvalues_ = scores_and_pvalues(result.log_pvalues)
+        self.statistics_, self.n_iter_ = result.statistics, result.n_iter
+        by_score = np.lexsort(
+            [-_rounded(key) for key in (self.statistics_, self.scores_)]
+        )
+        order, converged = _put_first(kept, by_score), True
+        vars(self).pop("step_scores_", None)
+        if self.fdr is not None:
+            accepted = false_discovery_control(self.pvalues_) <= self.fdr
+            accepted[kept] = True
+            k = int(accepted.sum())
+        elif self.strategy == "nonredundant":
+            with one_blas_thread():
+                chosen, self.step_scores_, converged = pick_nonredundant(
+                    table, order, self.scores_, k, len(kept), seed
+                )
+            order = _put_first(chosen, order)
+        elif self.strategy == "joint":
+            order, converged = self._eliminate(table, labels, k, kept, seed)
+        warn_unless(result.converged and converged)
+        self._seed, self._has_blocks, self._k = seed, blocks is not None, k
+        self._target_is_class = classes = labels.categorical
+        self.target_type_ = (
+            "classes" if classes.all() else "mixed" if classes.any() else "continuous"
+        )
+        self.ranking_ = np.argsort(order) + 1
+        return self
+
+    def _check_options(self, blocks: Any) -> None:
+        check_choice("strategy", self.strategy, ("marginal", "nonredundant", "joint"))
+        check_choice("target", self.target, ("auto", "classes", "continuous"))
+        check_jobs(self.n_jobs, self.verbose)
+        if self.fdr is not None:
+            check_positive("fdr", self.fdr, below=1)
+            if self.strategy != "marginal":
+                raise ValueError(
+                    f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k instead."
+                )
+        if blocks is not None and self.strategy == "joint":
+            raise ValueError(
+                "strategy='joint' cannot use blocks. Use 'marginal' or 'nonredundant'."
+            )
+
+    def _options(self, automatic: float) -> Options:
+        named = dict(vars(self))
+        if isinstance(self.bandwidth_x, str) and self.bandwidth_x == "auto":
+            named["bandwidth_x"] = automatic
+        return Options.pick(named)
+
+    def _eliminate(
+        self, table: Columns, y: Columns, k: int, kept: Array, seed: int
+    ) -> tuple[Array, bool]:
+        options = self._options(1.0)
+        return eliminate(
+            table.values,
+            table.categorical,
+            y.values,
+            y.categorical,
+            k,
+            bandwidth_x=options.bandwidth_x,
+            bandwidth_y=options.bandwidth_y,
+            keep=kept,
+            stop=options.stop,
+            seed=seed,
+            verbose=self.verbose,
+        )
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.ranking_ <= self._k
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns, untouched.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The table.
+
+        Returns
+        -------
+        array, DataFrame or sparse matrix of shape (n_samples, n_selected)
+            A frame stays a frame, so that its dtypes survive.
+        """
+        if not hasattr(X, "columns"):
+            return super().transform(X if hasattr(X, "shape") else as_array(X, "X"))
+        picked = self.get_support(indices=True)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        if not len(picked):
+            warnings.warn(
+                "No features were selected: raise fdr, or use k.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return X.iloc[:, picked] if hasattr(X, "iloc") else X[:, picked.tolist()]
+
+    def score(self, X: Any, y: Any, blocks: Any = None) -> float:
+        """The z-score of ETIC between the selected columns, together, and ``y``.
+
+        It uses bandwidths of 1 whatever the selector's, so that a search compares
+        only the columns chosen.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+            The table; rows that ``fit`` has not seen give an honest score.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target.
+        blocks : array-like of shape (n_samples,), default=None
+            Required if ``fit`` was given blocks.
+
+        Returns
+        -------
+        float
+            The z-score over 64 permutations; 0 if nothing was selected.
+        """
+        picked = self.get_support(indices=True)
+        require_blocks(self, blocks)
+        require_table(X, "")
+        validate_data(self, X, skip_check_array=True, reset=False)
+        table, labels = read_pair(X, y, ("X", "y"), allow_gaps=True)
+        strata = read_strata(blocks, X, table, labels)
+        if not len(picked):
+            return 0.0
+        values = labels.dense().copy()
+        if len(labels.categorical) != len(self._target_is_class):
+            raise ValueError(
+                f"y has {values.shape[1]} columns, but fit was given "
+                f"{len(self._target_is_class)}. Pass the same targets."
+            )
+        for column in np.flatnonzero(self._target_is_class):
+            values[:, column] = np.unique(values[:, column], return_inverse=True)[1]
+        labels = Columns(values, self._target_is_class | labels.categorical, "y")
+        marginals = "raw" if self.marginals == "raw" else "block_rank"
+        options = Options(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
+        check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
+        selected = _with_gap_flags(cap_levels(table.take(picked)))
+        sample = Sample.of(selected, labels, self._seed, strata)
+        orders = Orders.plan(sample.n, N_SCORE_ORDERS, self._seed, strata)
+        return z_score(sample, Etic, options, orders, self.n_jobs)
+
+
+def _count(k: Any, table: Columns, n_kept: int) -> int:
+    width = len(table.categorical)
+    if isinstance(k, str) and k == "all":
+        return width
+    if isinstance(k, Integral) and not isinstance(k, bool) and int(k) >= 0:
+        count = int(k)
+    elif isinstance(k, Real) and not isinstance(k, Integral) and 0 < float(k) <= 1:
+        count = max(1, round(float(k) * width))
+    else:
+        raise ValueError(f"k must be a count, a share in (0, 1] or 'all'; got {k!r}.")
+    if count < n_kept:
+        raise ValueError(f"keep names {n_kept} columns, more than k={k}. Raise k.")
+    if count > width:
+        warnings.warn(
+            f"k={k} is greater than n_features={width}. All the features will be returned.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return min(count, width)
+
+
+def _positions(keep: Any, table: Columns) -> Array:
+    width, names = len(table.categorical), table.labels or []
+    positions = []
+    for item in [] if keep is None else [keep] if np.ndim(keep) == 0 else keep:
+        if isinstance(item, str) and item in names:
+            positions.append(names.index(item))
+        elif (
+            isinstance(item, Integral)
+            and not isinstance(item, bool)
+            and -width <= int(item) < width
+        ):
+            positions.append(int(item) % width)
+        else:
+            raise ValueError(
+                f"keep must hold column names of X or positions below {width}; got {item!r}."
+            )
+    return np.array(list(dict.fromkeys(positions)), np.intp)
+
+
+def _put_first(first: Array, order: Array) -> Array:
+    return np.concatenate([first, order[~np.isin(order, first)]])
+
+
+def _rounded(values: Array) -> Array:
+    """Give one value to neighbours that differ only by rounding errors."""
+    order = np.argsort(values)
+    steps = np.diff(values[order], prepend=0) > 1e-6 * values[order]
+    return np.cumsum(steps)[np.argsort(order)]
+
+
+def _with_gap_flags(table: Columns) -> Columns:
+    """Fill gaps with the median, and mark them in categorical columns of their own."""
+    values = table.dense().copy()
+    gaps = np.isnan(values)
+    gappy = np.flatnonzero(gaps.any(axis=0))
+    for column in gappy:
+        present = values[~gaps[:, column], column]
+        filler = np.median(present) if len(present) else 0
+        if table.categorical[column]:
+            filler = present.max(initial=-1) + 1
+        values[gaps[:, column], column] = filler
+    flagged = gappy[~table.categorical[gappy]]
+    categorical = np.append(table.categorical, np.ones(len(flagged), bool))
+    return Columns(np.hstack([values, gaps[:, flagged]]), categorical, table.name)
