@@ -1,5 +1,6 @@
 """Dependence of any shape between variables, inside scikit-learn."""
 
+from . import datasets
 from ._adaptive import AdaptiveTest
 from ._independence import ETICResult, ETICTest, HSICTest, etic_test
 from ._pairwise import pairwise_etic
@@ -9,6 +10,7 @@ from ._random_features import PositiveRandomFeatures
 from ._screening.functions import etic_classif, etic_regression
 from ._selector import ETICSelector
 from ._statistics import etic, hsic
+from ._tensor_sinkhorn import SinkhornResult, tensor_sinkhorn
 from ._version import __version__
 
 __all__ = [
@@ -19,7 +21,9 @@ __all__ = [
     "ETICTest",
     "HSICTest",
     "PositiveRandomFeatures",
+    "SinkhornResult",
     "__version__",
+    "datasets",
     "etic",
     "etic_classif",
     "etic_regression",
@@ -27,4 +31,5 @@ __all__ = [
     "hsic",
     "pairwise_etic",
     "power_curve",
+    "tensor_sinkhorn",
 ]

@@ -120,6 +120,20 @@ def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None
     return read_beside(blocks, "blocks", other, other_columns).row_codes()
 
 
+def frame_like(frame: Any, values: Array) -> Any:
+    """A pandas or polars frame of ``values`` with the column names of ``frame``."""
+    if hasattr(frame, "iloc"):
+        return type(frame)(values, columns=frame.columns)
+    return type(frame)(values, schema=frame.columns, orient="row")
+
+
+def frame_values(frame: Any) -> Array:
+    """A frame as an array, of objects if its columns have no type in common."""
+    if hasattr(frame, "iloc") or all(kind.is_numeric() for kind in frame.dtypes):
+        return frame.to_numpy()
+    return np.array(frame.rows(), dtype=object)
+
+
 def looks_like_classes(values: Array) -> bool:
     """Whether numbers are whole, with few distinct values for their count."""
     distinct = np.unique(values)

@@ -92,7 +92,7 @@ class Options:
         check_choice("marginals", self.marginals, ("raw", "rank", "block_rank"))
         methods = ("auto", "exact", "random_features", "landmarks")
         check_choice("method", self.method, methods)
-        check_count("n_components", self.n_components, 2)
+        check_count("n_components", self.n_components)
         checked_stop(self.tol, self.max_iter)
         for side in "xy":
             _, metric, scale = self.side(side)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ._core.arrays import Array
-from ._input import read_columns
+from ._input import frame_like, read_columns
 from ._memory import check_memory
-from ._options import Options, Seed, check_jobs, draw_seed
+from ._options import Options, Seed, check_jobs, check_positive, draw_seed
 from ._parallel import one_blas_thread, run_tasks
 from ._screening.between import Between
 from ._screening.functions import TOL, scores_and_pvalues
@@ -69,8 +69,10 @@ def pairwise_etic(
     >>> pairwise_etic(np.column_stack([x, x**2, noise])).round(1)[0]
     array([1. , 0.2, 0. ])
     """
-    bandwidth_x = bandwidth_y = bandwidth
-    options = Options.pick(locals())
+    check_positive("bandwidth", bandwidth)
+    options = Options.pick(
+        locals() | {"bandwidth_x": bandwidth, "bandwidth_y": bandwidth}
+    )
     check_jobs(n_jobs, verbose)
     table = read_columns(X, "X", allow_gaps=True)
     width = len(table.categorical)
@@ -109,10 +111,7 @@ def _row(column: int, between: Between, seed: int | None) -> tuple[Array, Array,
 
 
 def _labelled(matrix: Array, X: Any) -> Any:
-    if hasattr(X, "iloc") and hasattr(X, "columns"):
-        return type(X)(matrix, index=X.columns, columns=X.columns)
-    return (
-        type(X)(matrix, schema=X.columns, orient="row")
-        if hasattr(X, "columns")
-        else matrix
-    )
+    if not hasattr(X, "columns"):
+        return matrix
+    frame = frame_like(X, matrix)
+    return frame.set_axis(X.columns) if hasattr(X, "iloc") else frame

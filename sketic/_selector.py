@@ -15,7 +15,7 @@ from ._base import require_blocks, require_table
 from ._core.arrays import Array
 from ._core.criteria import Etic
 from ._independence import z_score
-from ._input import Columns, as_array, read_pair
+from ._input import Columns, as_array, frame_like, frame_values, read_pair
 from ._interactions import eliminate
 from ._memory import check_memory
 from ._null.orders import Orders
@@ -271,19 +271,16 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         Returns
         -------
         array, DataFrame or sparse matrix of shape (n_samples, n_selected)
-            A frame stays a frame, so that its dtypes survive.
+            With ``set_output``, a frame keeps its dtypes.
         """
         if not hasattr(X, "columns"):
             return super().transform(X if hasattr(X, "shape") else as_array(X, "X"))
-        picked = self.get_support(indices=True)
-        validate_data(self, X, skip_check_array=True, reset=False)
-        if not len(picked):
-            warnings.warn(
-                "No features were selected: raise fdr, or use k.",
-                UserWarning,
-                stacklevel=2,
-            )
-        return X.iloc[:, picked] if hasattr(X, "iloc") else X[:, picked.tolist()]
+        # scikit-learn would convert every column, and cannot for dates or pd.NA. A row
+        # of zeros lets it check the names, and shows which container set_output wants.
+        probe = super().transform(frame_like(X, np.zeros((1, len(X.columns)))))
+        picked = self.get_support(indices=True).tolist()
+        kept = X.iloc[:, picked] if hasattr(X, "iloc") else X[:, picked]
+        return kept if hasattr(probe, "columns") else frame_values(kept)
 
     def score(self, X: Any, y: Any, blocks: Any = None) -> float:
         """The z-score of ETIC between the selected columns, together, and ``y``.

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
+from .._core.criteria import ROUNDING
 from .._core.marginal import Marginal
 from .._core.support import Cloud, Line, Support
 from .._options import Options
@@ -55,6 +56,8 @@ class SampleNull:
         self.mean = float(self.null.law.mean[0] * self.unit)
 
     def log_pvalue(self, statistic: float) -> float:
+        if self.mean < ROUNDING:  # a side is constant
+            return 0.0
         return float(self.null.log_pvalue(np.array([statistic / self.unit]))[0])
 
     def pvalue(self, statistic: float) -> float:
@@ -64,6 +67,8 @@ class SampleNull:
         def excess(ratio: float) -> float:
             return self.log_pvalue(ratio * self.mean) - np.log(alpha)
 
+        if self.mean < ROUNDING:
+            return np.inf
         high = 4.0
         while excess(high) > 0:
             high *= 4
@@ -71,6 +76,8 @@ class SampleNull:
 
     def holds(self) -> bool:
         """Whether it needs next to no correction. Only the marginals decide."""
+        if self.mean < ROUNDING:
+            return False
         value = self.null.law.mean + 4 * self.null.law.spread
         correction = self.null.correction(value, self.null.log_pvalue(value))
         return bool(self.null.regular and correction[0] < LARGEST_CORRECTION)
