@@ -16,7 +16,7 @@ from ._sample import Sample
 from ._tensors import is_tensor
 from ._variable import Variable
 
-_MATRICES = 12  # the most n-by-n matrices alive at once, in float64
+_MATRICES = 22  # of n by n in float64, alive at once if outliers stall Sinkhorn
 _POWERS = {"euclidean": 2.0, "cityblock": 1.0, "chebyshev": float("inf")}
 _METRICS = ("sqeuclidean", *_POWERS, "cosine", "precomputed")
 

@@ -95,6 +95,7 @@ class CriterionTest(BaseTest):
             raise ValueError(
                 "null='asymptotic' does not hold with blocks. Use null='permutation'."
             )
+        null_mean: float | None
         with blas_threads_for(sample.n):
             if (asymptotic := self._asymptotic_null(sample, options)) is not None:
                 statistic, null_mean = self._fit_asymptotic(sample, options, asymptotic)

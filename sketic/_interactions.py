@@ -158,7 +158,8 @@ def _encode(values: Array, categorical: Array) -> list[_Block]:
     n, width = values.shape
     is_sparse = sparse.issparse(values)
     n_dense = 0 if is_sparse else np.count_nonzero(~categorical)
-    dense, dense_owners = np.empty((n, n_dense), np.float32, order="F"), []
+    dense = np.empty((n, n_dense), np.float32, order="F")
+    dense_owners: list[int] = []
     parts, owners = [], []
     for column in range(width):
         if is_sparse:

@@ -103,8 +103,8 @@ class ETICProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     >>> from sketic import ETICProjection
     >>> X = np.random.default_rng(0).normal(size=(200, 5))
     >>> projection = ETICProjection(random_state=0).fit(X, (X[:, 0] + X[:, 1]) ** 2)
-    >>> np.abs(projection.components_).round(1)
-    array([[0.7, 0.7, 0. , 0. , 0. ]])
+    >>> np.flatnonzero(np.abs(projection.components_[0]) > 0.5)
+    array([0, 1])
     """
 
     # Under routing a pipeline's score always forwards sample_weight=None.

@@ -195,6 +195,15 @@ def test_awkward_batches_agree_in_both_precisions(kind, metric):
     assert_allclose(*slopes, atol=2e-3 * slopes[1].abs().max().item())
 
 
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("law", ["lognormal", "standard_cauchy"])
+def test_float32_keeps_the_cost_of_outliers(law, fixed):
+    x, noise = getattr(np.random.default_rng(0), law)(size=(2, 200)).astype(np.float32)
+    y = x + noise
+    value = etic(leaf(x, torch.float32), y if fixed else leaf(y, torch.float32))
+    assert value.item() == pytest.approx(etic(x, y, tol=1e-8), rel=3e-5)
+
+
 def test_half_precision_and_autocast_solve_in_float32():
     x, y = (leaf(side, torch.bfloat16) for side in pair())
     with torch.autocast("cpu"):

@@ -29,9 +29,14 @@ class Side:
     reach: Array  # (n, atoms)
     gram: Array  # (n, n)
     weights: Array  # (atoms,)
-    log_reach: Callable[[], Array]  # in NumPy and float64, for the fallback
+    log_reach: Callable[[], Array]  # in NumPy, for the fallback
+    in_float64: Callable[[], "Side"]
     diameter: float
     moves: bool
+
+    @property
+    def is_cost(self) -> bool:
+        return self.reach is self.gram
 
     @classmethod
     def of_cost(cls, cost: Callable[[], Array], moves: bool = True) -> "Side":
@@ -49,10 +54,13 @@ class Side:
         kernel *= scale[:, None]
 
         def log_reach() -> Array:
-            logs = np.log(to_numpy(scale), dtype=np.float64)
+            logs = np.log(to_numpy(scale))
             return logs + logs[:, None] - to_numpy(cost())
 
-        return cls(kernel, kernel, weights, log_reach, diameter, moves)
+        def in_float64() -> Side:
+            return cls.of_cost(lambda: xp.astype(cost(), xp.float64), moves)
+
+        return cls(kernel, kernel, weights, log_reach, in_float64, diameter, moves)
 
     @classmethod
     def of_marginal(cls, marginal: Marginal, like: Array) -> "Side":
@@ -66,12 +74,14 @@ class Side:
         else:
             factor, signs = marginal.factors
             gram = (factor[index] * signs) @ factor[index].T
-        floor, put = kernel_floor(namespace(like), like.dtype), Place(like).put
+        xp = namespace(like)
+        floor, put = kernel_floor(xp, like.dtype), Place(like).put
         return cls(
             put(np.maximum(reach, floor, out=reach), like.dtype),
             put(np.maximum(gram, floor, out=gram), like.dtype),
             put(marginal.weights, like.dtype),
             lambda: marginal.log_reach[index],
+            lambda: cls.of_marginal(marginal, xp.astype(like, xp.float64)),
             marginal.diameter,
             moves=False,
         )
@@ -89,14 +99,17 @@ def cost_gradient(
 ) -> Gradient:
     """ETIC and its derivatives; ``stop.relative`` bounds the plans' marginal error."""
     xp, n = namespace(x.reach), x.reach.shape[0]
-    stop = replace(stop, on_marginals=True)
+    least = _FLOAT32_MARGINALS if x.reach.dtype == xp.float32 else 0.0
+    attainable = replace(stop, relative=max(stop.relative, least), on_marginals=True)
     weights = xp.full_like(x.reach[None, :, 0], 1 / n)
     cross_start, own_start = start or (None, None)
-    cross, plans = _cross_plans(x, y, weights, stop, cross_start)
+    if (solved := _cross_plans(x, y, weights, attainable, cross_start)) is None:
+        return _in_float64(x, y, stop)
+    cross, plans = solved
 
     shared = x.gram * y.gram
     gram = DenseGram(weights, shared[None, ...])
-    own = solve_self(gram, _attainable(stop, weights), own_start)
+    own = solve_self(gram, attainable, own_start)
     scaling = weights * xp.exp(own.potential)
     total = xp.sum(scaling * gram.apply(scaling))
     shared *= scaling / total
@@ -104,8 +117,7 @@ def cost_gradient(
 
     costs: list[Array | None] = []
     for side in (x, y):
-        plan = plans.pop(0)
-        if side.moves:
+        if (plan := plans.pop(0)) is not None:
             plan = plan + plan.mT
             plan -= shared
             plan -= side.gram / n**2
@@ -122,41 +134,32 @@ def point_gradient(gradient: Array, points: Array) -> Array:
     return 4 * (totals * points - gradient @ points)
 
 
-def _attainable(stop: Stop, array: Array) -> Stop:
-    if array.dtype != namespace(array).float32:
-        return stop
-    return replace(stop, relative=max(stop.relative, _FLOAT32_MARGINALS))
-
-
 def _cross_plans(
     x: Side, y: Side, weights: Array, stop: Stop, start: Array | None
-) -> tuple[Solution, list[Array | None]]:
-    """The cross term, and its plan from the pairs to each side that moves."""
-    xp, dtype = namespace(weights), weights.dtype
-    reach = min(x.diameter, y.diameter)
-    stop = replace(stop, relative=stop.relative * _EASY_COST / max(reach, _EASY_COST))
-    precisions = [xp.float64]
-    if dtype != xp.float64 and reach <= _EASY_COST:
-        precisions.insert(0, dtype)
-    for precision in precisions:
-        left, right, a, b, w = (
-            xp.astype(array, precision, copy=False)
-            for array in (x.reach, y.reach, x.weights, y.weights, weights)
-        )
-        # A side made of a cost has equal weights, which need no matrix of their own.
-        atoms = b[:, None, None] * (a[:1] if x.reach is x.gram else a)
-        right = (right if y.reach is y.gram else right.mT)[:, None, :]
-        pairs = Pairs(w, left, right, a, b, atoms)
-        patience = _attainable(stop, w).within(2 * SINKHORN_PATIENCE)
-        first = None if start is None else xp.astype(start, precision)
-        solution = solve_cross(pairs, patience, first)
-        if solution.converged[0]:
-            plans = _sinkhorn_plans(pairs, solution.potential, x.moves, y.moves)
-            return solution, [
-                None if plan is None else xp.astype(plan, dtype, copy=False)
-                for plan in plans
-            ]
-    return _annealed_plans(x, y, weights, stop)
+) -> tuple[Solution, list[Array | None]] | None:
+    """The cross term and its plans to the sides that move; None if float32 fails."""
+    single = weights.dtype == namespace(weights).float32
+    farthest = max(min(x.diameter, y.diameter), _EASY_COST)
+    if single and farthest > _EASY_COST:
+        return None
+    stop = replace(stop, relative=stop.relative * _EASY_COST / farthest)
+    # A side made of a cost is symmetric and has equal weights, which spares copies.
+    atoms = y.weights[:, None, None] * (x.weights[:1] if x.is_cost else x.weights)
+    right = (y.reach if y.is_cost else y.reach.mT)[:, None, :]
+    pairs = Pairs(weights, x.reach, right, x.weights, y.weights, atoms)
+    solution = solve_cross(pairs, stop.within(2 * SINKHORN_PATIENCE), start)
+    if solution.converged[0]:
+        return solution, _sinkhorn_plans(pairs, solution.potential, x.moves, y.moves)
+    return None if single else _annealed_plans(x, y, weights, stop)
+
+
+def _in_float64(x: Side, y: Side, stop: Stop) -> Gradient:
+    """Solve again from the costs, since float32 kernels have lost their tails."""
+    xp, dtype = namespace(x.reach), x.reach.dtype
+    result = cost_gradient(x.in_float64(), y.in_float64(), stop)
+    cross, own = (xp.astype(potential, dtype) for potential in result.potentials)
+    costs = [None if cost is None else xp.astype(cost, dtype) for cost in result.costs]
+    return result._replace(costs=costs, potentials=(cross, own))
 
 
 def _sinkhorn_plans(
@@ -183,19 +186,14 @@ def _sinkhorn_plans(
 def _annealed_plans(
     x: Side, y: Side, weights: Array, stop: Stop
 ) -> tuple[Solution, list[Array | None]]:
-    w, a, b = (
-        to_numpy(item).astype(np.float64)
-        for item in (weights[0, :], x.weights, y.weights)
-    )
-    # Rounded masses must match exactly, or the objective is unbounded.
-    atoms = np.outer(a / a.sum(), b / b.sum())
-    problem = LogProblem(w / w.sum(), x.log_reach(), y.log_reach(), atoms)
+    atoms = np.outer(to_numpy(x.weights), to_numpy(y.weights))
+    problem = LogProblem(to_numpy(weights)[0], x.log_reach(), y.log_reach(), atoms)
     solved = solve_annealed(problem, stop)
     plans = side_plans(problem, solved.potential)
     put = Place(weights).put
     # These potentials are too large to start Sinkhorn from.
     start = namespace(weights).zeros_like(weights)
     return Solution([solved.value], start, [solved.converged], solved.n_iter), [
-        put(plan, weights.dtype) if side.moves else None
+        put(plan) if side.moves else None
         for side, plan in zip((x, y), plans, strict=True)
     ]
