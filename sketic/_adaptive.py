@@ -40,10 +40,6 @@ class _Refitted:
         sample = self.sample(np.arange(len(read_columns(self.y, "y"))))
         self.method = sample.method_by_size(self.kind, self.options)
 
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        return 8 * int(np.prod(np.shape(self.X)))
-
     def sample(self, order: Array) -> Sample:
         y = self.y
         if hasattr(y, "iloc"):

@@ -258,7 +258,9 @@ def _check_finite(columns: Columns, allow_gaps: bool) -> None:
     with np.errstate(all="ignore"):
         if stored.dtype.kind != "f" or np.isfinite(stored.sum()):
             return
-    faults = [(np.isinf, "infinity", "Replace it with a finite value")]
+    faults: list[tuple[Any, str, str]] = [
+        (np.isinf, "infinity", "Replace it with a finite value")
+    ]
     if not allow_gaps:
         faults.append((np.isnan, "NaN (a missing value)", "Drop or fill those rows"))
     for detect, fault, cure in faults:

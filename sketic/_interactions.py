@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
-from tqdm.auto import tqdm
 
 from ._batches import row_batches, target_side
 from ._core.arrays import Array
@@ -18,7 +17,7 @@ from ._core.gradient import Side, cost_gradient
 from ._core.median import median_positive
 from ._core.solver import Stop
 from ._input import Columns
-from ._parallel import blas_threads_for
+from ._parallel import blas_threads_for, progress
 
 _SURVIVING_SHARE = 0.8
 # The more columns, the fainter an interaction, and the more pairs of rows it takes.
@@ -83,8 +82,8 @@ def eliminate(
     stop = replace(stop, relative=max(stop.relative, _MARGINAL_ERROR))
     rng, converged = np.random.default_rng(seed), True
     counts = list(_schedule(len(ranked), k - len(keep)))
-    with blas_threads_for(n):
-        for count in tqdm(counts, "elimination", disable=not verbose):
+    with blas_threads_for(n), progress(len(counts), "elimination", verbose) as advance:
+        for count in counts:
             if count < len(ranked):
                 alive[ranked[count:]] = False
                 blocks = [block.of_columns(alive) for block in blocks]
@@ -94,6 +93,7 @@ def eliminate(
                 side = target_side(y, rows, bandwidth_y, np.empty(0, np.float32), seed)
                 converged &= _add_scores(scores, blocks, rows, side, bandwidth_x, stop)
             ranked[:count] = _best_first(ranked[:count], scores)
+            advance()
     return np.concatenate([keep, ranked, useless]), converged
 
 

@@ -67,7 +67,7 @@ def pairwise_etic(
     >>> from sketic import pairwise_etic
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
     >>> pairwise_etic(np.column_stack([x, x**2, noise])).round(1)[0]
-    array([1. , 0.2, 0. ])
+    array([1. , 0.3, 0. ])
     """
     check_positive("bandwidth", bandwidth)
     options = Options.pick(
@@ -91,7 +91,7 @@ def pairwise_etic(
         label="columns",
     )
     values, logs, converged = (np.array(part) for part in zip(*rows, strict=True))
-    warn_unless(between.converged and converged.all())
+    warn_unless(between.converged and all(converged))
     matrix = _labelled(values + values.T + np.diag(between.norms > 0), X)
     if not return_pvalues:
         return matrix

@@ -141,7 +141,7 @@ def run_tasks(
 ) -> list[Any]:
     """``function(task, *shared)`` for each task, in order."""
     job, results = _Job(function, shared), []
-    with one_blas_thread(), _progress(len(tasks), label, verbose) as advance:
+    with one_blas_thread(), progress(len(tasks), label, verbose) as advance:
 
         def collect(result: Any) -> None:
             results.append(result)
@@ -182,7 +182,7 @@ def _distribute(
 
 
 @contextmanager
-def _progress(total: int, label: str, verbose: int) -> Iterator[Callable[[], Any]]:
+def progress(total: int, label: str, verbose: int) -> Iterator[Callable[[], Any]]:
     if not verbose:
         yield lambda: None
         return

@@ -195,7 +195,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
             [-_rounded(key) for key in (self.statistics_, self.scores_)]
         )
         order, converged = _put_first(kept, by_score), True
-        vars(self).pop("step_scores_", None)
+        self.__dict__.pop("step_scores_", None)
         if self.fdr is not None:
             accepted = false_discovery_control(self.pvalues_) <= self.fdr
             accepted[kept] = True

@@ -120,7 +120,7 @@ class Etic(Criterion):
             # The solver's estimate of its error is cautious by a factor of 5 or more.
             stop = replace(stop, relative=0.0, absolute=3 * accuracy.error)
         large = (
-            pairing.work > 2e7 and stop.relative >= 1e-6 and not pairing.largest_slack
+            pairing.work > 5e5 and stop.relative >= 1e-6 and not pairing.largest_slack
         )
         dtype = np.float32 if coarse or large else np.float64
         gram_dtype = np.float32 if coarse else np.float64

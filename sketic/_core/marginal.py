@@ -150,7 +150,8 @@ def doubly_centred(kernel: Array, weights: Array) -> Array:
 
 def _kernel(distances: Array, bandwidth: float) -> Array:
     logs = distances * (-1 / bandwidth)
-    np.maximum(logs, -_LARGEST_COST, out=logs)
+    if logs.min() < -_LARGEST_COST:
+        np.maximum(logs, -_LARGEST_COST, out=logs)
     return np.exp(logs, out=logs)
 
 

@@ -10,7 +10,7 @@ _SLOP = 1e-10  # differences this close count as one value
 def median_positive(distances: Array, counts: Array | None = None) -> float:
     """The median of the positive distances, each repeated ``counts`` times."""
     positive = distances > 0
-    values = distances[positive]
+    values = distances.flatten() if positive.all() else distances[positive]
     if not len(values):
         return 1.0
     if counts is None:

@@ -19,6 +19,12 @@ def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
     return 2 * (left_atoms + right_atoms) <= n
 
 
+def _in_order(positions: Array, size: int) -> bool:
+    """Whether a gather at these positions would only copy."""
+    single = positions.size == positions.shape[-1] == size
+    return single and bool((positions == np.arange(size)).all())
+
+
 class Pairing:
     """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y.
 
@@ -69,23 +75,25 @@ class Pairing:
         return sites
 
     def _array(self, name: str, dtype: Any) -> Array:
-        """A named matrix, made once, with entries too small to multiply flushed."""
+        """A named matrix, made once, with entries too small to multiply raised."""
         if (name, dtype) not in self._arrays:
-            values = getattr(self, f"_make_{name}")().astype(dtype, order="C")
-            values[np.abs(values) < kernel_floor(np, dtype)] = 0
+            values = getattr(self, f"_make_{name}")()
+            values, floor = np.ascontiguousarray(values, dtype), kernel_floor(np, dtype)
+            if max(self.left.diameter, self.right.diameter) > -np.log(floor):
+                values = np.where(np.abs(values) < floor, floor, values)
             self._arrays[name, dtype] = self.place.put(values)
         return self._arrays[name, dtype]
 
     def _by_sample(self, by_site: Array, axis: int = 0) -> Array:
-        index = self.left.index
-        in_order = np.array_equal(index, np.arange(by_site.shape[axis]))
-        return by_site if in_order else self.place.take(by_site, index, axis)
+        if _in_order(self.left.index, by_site.shape[axis]):
+            return by_site
+        return self.place.take(by_site, self.left.index, axis)
 
     def _make_left(self) -> Array:
         return self.left.reach if self.is_table else self._by_sample(self.left.reach)
 
     def _make_right(self) -> Array:
-        return self.right.reach.T
+        return self.right.reach if self.right.is_square else self.right.reach.T
 
     def _make_left_factor(self) -> Array:
         return self._by_sample(self.left.factors[0])
@@ -100,8 +108,12 @@ class Pairing:
         return self.right.features.T
 
     def _make_atoms(self) -> Array:
-        atoms = np.outer(self.right.weights, self.left.weights)
-        return atoms.T.reshape(1, -1) if self.is_table else atoms[:, None]
+        left, right = self.left.weights, self.right.weights
+        if self.is_table:
+            return np.outer(left, right).reshape(1, -1)
+        # Equal weights broadcast, which spares a large array.
+        left, right = (w[:1] if w.min() == w.max() else w for w in (left, right))
+        return np.outer(right, left)[:, None]
 
     def _left_gram(self, dtype: Any) -> Array:
         if ("gram", dtype) not in self._arrays:
@@ -112,7 +124,10 @@ class Pairing:
         return self.place.put(np.tile(self.weights.astype(dtype), (len(sites), 1)))
 
     def _gather(self, name: str, sites: Array, dtype: Any) -> Array:
-        return self.place.take(self._array(name, dtype), sites, 1)
+        array = self._array(name, dtype)
+        if _in_order(sites, array.shape[1]):
+            return array[:, None, :]
+        return self.place.take(array, sites, 1)
 
     def _counts(self, sites: Array) -> Array:
         width = self.right.n_atoms
@@ -182,6 +197,8 @@ class Pairing:
                 right = transport.right
             rows = sites * len(sites) + np.arange(len(sites))[:, None]
             flat = namespace(right).reshape(right, (-1, self.n))
+            if _in_order(rows, flat.shape[0]):
+                return DenseGram(weights, (flat * self._left_gram(dtype))[None, ...])
             matrix = self.place.take(flat, rows, 0)
             matrix *= self._left_gram(dtype)
             return DenseGram(weights, matrix)

@@ -23,6 +23,7 @@ _DAMPING = 0.62
 # The gap left is the next step's gain over one minus the squared convergence rate.
 GAP_PER_GAIN = 20.0
 _MEMORY = 3
+_MOST_BALANCING_STEPS = 200  # indefinite kernels are slower
 
 
 class Problem(Protocol):
@@ -94,6 +95,7 @@ class _Step(NamedTuple):
     update: Array
     gain: Array  # what the plain update adds to the value
     error: Array  # an estimate of what is still missing after that
+    least_next: Array  # a next value below this means that the step overshot
 
 
 def cross_objective(problem: Transport, potential: Array) -> tuple[Array, Array]:
@@ -132,7 +134,7 @@ def _cross_step(problem: Transport, potential: Array, sizes: Array) -> _Step:
     error = GAP_PER_GAIN / 2 * row_dot(sizes * log_ratio, log_ratio)
     if problem.slack is not None:
         error = error + row_dot(sizes * problem.slack, xp.abs(log_ratio))
-    return _Step(value, -log_ratio, gain, error)
+    return _Step(value, -log_ratio, gain, error, value)
 
 
 def _self_step(problem: Gram, potential: Array, sizes: Array) -> _Step:
@@ -144,12 +146,14 @@ def _self_step(problem: Gram, potential: Array, sizes: Array) -> _Step:
     square = row_dot(sizes * log_ratio, log_ratio)
     value = row_dot(problem.weights, potential) - log_total / 2
     # The gap lies between a quarter and a half of the squared residual.
-    return _Step(value, -_DAMPING * log_ratio, square / 4, square / 4)
+    # On a signed table the objective is not concave, and may dip by as much.
+    update = log_ratio * -_DAMPING
+    return _Step(value, update, square * 3 / 8, square / 8, value - square)
 
 
 def solve_self(problem: Gram, stop: Stop, start: Array | None = None) -> Solution:
     """The self term. Its potential is defined up to a constant."""
-    return _ascend(_self_step, problem, stop, start, None)
+    return _ascend(_self_step, problem, stop, start, None, accelerate=False)
 
 
 def solve_cross(
@@ -157,19 +161,36 @@ def solve_cross(
     stop: Stop,
     start: Array | None = None,
     offset: Array | None = None,
+    boost: Callable[[Array], Array] | None = None,
 ) -> Solution:
-    """The cross term; the relative tolerance is of ``|value| + |offset|``."""
-    return _ascend(_cross_step, problem, stop, start, offset)
+    """The cross term; the relative tolerance is of ``|value| + |offset|``.
+
+    ``boost`` turns Sinkhorn's update into a Newton step, in place of acceleration.
+    """
+
+    def boosted_step(*arguments: Any) -> _Step:
+        step = _cross_step(*arguments)
+        return step._replace(update=boost(step.update)) if boost else step
+
+    return _ascend(boosted_step, problem, stop, start, offset, accelerate=not boost)
 
 
 def balance(problem: Gram) -> Array:
-    """The scaling ``u`` for which ``u K(w u) = 1``."""
-    xp = namespace(problem.weights)
-    precision = 1e-5 if problem.weights.dtype == xp.float32 else 1e-7
-    stop = Stop(relative=precision, max_iter=100, on_marginals=True)
-    scale = xp.exp(solve_self(problem, stop).potential)
-    scaling = problem.weights * scale
-    return scale / xp.sqrt(row_dot(scaling, problem.apply(scaling)))[:, None]
+    """The scaling ``u`` for which ``u K(w u) = 1``.
+
+    Each step shrinks the error 2.6 times or more on any kernel, so it does without
+    the bookkeeping of the other solves, which would cost more than the steps.
+    """
+    weights = problem.weights
+    xp = namespace(weights)
+    precision = 1e-5 if weights.dtype == xp.float32 else 1e-7
+    scale = xp.ones_like(weights)
+    for step in range(1, _MOST_BALANCING_STEPS + 1):
+        ratio = scale * problem.apply(weights * scale)
+        if step % 4 == 0 and xp.max(xp.abs(ratio - 1)) < precision:
+            break
+        scale = scale * ratio**-_DAMPING
+    return scale / xp.sqrt(row_dot(weights, ratio))[:, None]
 
 
 class _Anderson:
@@ -232,6 +253,7 @@ def _ascend(
     stop: Stop,
     start: Array | None,
     offset: Array | None,
+    accelerate: bool,
 ) -> Solution:
     xp = namespace(problem.weights)
     sizes = xp.abs(problem.weights)  # interpolated tables are signed
@@ -257,10 +279,12 @@ def _ascend(
         result = xp.where(active, step.value + step.gain, result)
         final = target if xp.all(active) else xp.where(active[:, None], target, final)
         converged = converged | (active & settled)
-        # Failing at the start, or on the plain step of a retreat, is final.
-        done = done | converged | (~improved & (retreat | (n_iter == 1)))
+        # Failing is final where there is no extrapolation to take back.
+        done = (
+            done | converged | (~improved & (retreat | (n_iter == 1 or not accelerate)))
+        )
         retreat = ~improved & ~done
-        best = xp.where(improved, step.value, best)
+        best = xp.where(improved, step.least_next, best)
         n_left = int(xp.count_nonzero(~done))
         if n_left == 0 or n_iter == stop.max_iter:
             finished.append((labels, result, final, converged))
@@ -275,7 +299,9 @@ def _ascend(
             converged, done, retreat = converged[keep], done[keep], retreat[keep]
             best, offset, sizes = best[keep], offset[keep], sizes[keep]
             target, update = target[keep], update[keep]
-        potential = anderson.extrapolate(target, update, sizes, retreat)
+        potential = target
+        if accelerate:
+            potential = anderson.extrapolate(target, update, sizes, retreat)
     if len(finished) == 1:
         return Solution(*finished[0][1:], n_iter)
     labels, *fields = (xp.concat(parts) for parts in zip(*finished, strict=True))

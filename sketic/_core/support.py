@@ -61,7 +61,8 @@ class Cloud:
             if self.counts.max() > 1:
                 repeats = squareform(np.outer(self.counts, self.counts), checks=False)
             scale = median_positive(condensed, repeats)
-        return squareform(condensed / scale), scale
+        condensed /= scale
+        return squareform(condensed), scale
 
     def _condensed(self) -> Array:
         size = len(self.counts)
@@ -83,7 +84,7 @@ class Cloud:
                 f"{self.option}={self.metric!r} gave negative or undefined distances, "
                 "as cosine does for a row of zeros. Drop such rows or change metric."
             )
-        # Rounding leaves tiny distances between equal rows, which the median would count.
+        # Equal rows can be a rounding error apart, which the median would count.
         return np.where(distances > 1e-14 * distances.max(initial=0), distances, 0.0)
 
 

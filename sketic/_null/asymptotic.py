@@ -15,10 +15,9 @@ from scipy.special import log_ndtr
 from .._core.arrays import Array
 
 _N_TERMS = 12  # the smaller weights are lumped into one chi-square
-FEWEST_ROWS = 50
-_MOST_IRREGULARITY = 0.1
+_FEWEST_ROWS = 50
+_MOST_IRREGULARITY = 0.2
 _MOST_MODES_PER_ROW = 0.2
-LARGEST_CORRECTION = np.log(1.4)
 
 
 class Profile(NamedTuple):
@@ -118,7 +117,7 @@ class Asymptotic:
             np.all((self.jump < 0.02) & (x.grain * y.grain < 0.02 * n**0.5))
         )
         self.regular = (
-            (n >= FEWEST_ROWS)
+            (n >= _FEWEST_ROWS)
             & ((1 + x.skew) * (1 + y.skew) <= _MOST_IRREGULARITY * n)
             & (np.maximum(x.n_modes, y.n_modes) <= _MOST_MODES_PER_ROW * n)
         )

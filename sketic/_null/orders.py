@@ -60,10 +60,6 @@ class Orders:
             parts.append(self._draw(int(run), wanted[-1] + 1)[wanted])
         return np.concatenate(parts)
 
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        return 8 * self.n
-
     def _draw(self, run: int, count: int) -> Array:
         rng = np.random.default_rng([self.seed, run])
         if self.blocks is not None:

@@ -64,7 +64,7 @@ def _solve(
     positions, accuracies = task
     batch = orders.take(positions)
     return [
-        accuracy and statistic.values(batch, accuracy)
+        statistic.values(batch, accuracy) if accuracy else None
         for statistic, accuracy in zip(statistics, accuracies, strict=True)
     ]
 

@@ -9,7 +9,6 @@ from .._core.support import Cloud, Line, Support
 from .._options import Options
 from .._sample import Kind, Sample
 from .asymptotic import (
-    LARGEST_CORRECTION,
     Asymptotic,
     Profile,
     category_grain,
@@ -18,6 +17,7 @@ from .asymptotic import (
 )
 
 _FEWEST_ROWS = 200
+_LARGEST_CORRECTION = np.log(1.4)
 _NARROWEST_BANDWIDTH = 0.25
 _MOST_CATEGORIES = 100
 
@@ -80,7 +80,7 @@ class SampleNull:
             return False
         value = self.null.law.mean + 4 * self.null.law.spread
         correction = self.null.correction(value, self.null.log_pvalue(value))
-        return bool(self.null.regular and correction[0] < LARGEST_CORRECTION)
+        return bool(self.null.regular and correction[0] < _LARGEST_CORRECTION)
 
 
 def may_be_asymptotic(sample: Sample, options: Options) -> bool:

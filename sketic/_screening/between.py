@@ -39,14 +39,10 @@ class Between:
             side = group.weights, group.kernel
             values = solve_tables(group.own_sums(), side, side, options.stop)[0]
             own[group.columns] = np.nan if options.marginals == "raw" else values
-        for column in np.flatnonzero(np.isnan(own)):
+        for column in np.flatnonzero(np.isnan(own)).tolist():
             own[column], converged = self._alone(column, column)
             self.converged &= converged
         self.norms = np.sqrt(own)
-
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        return sum(group.rows.nbytes for group in self.groups)
 
     def _alone(self, first: int, second: int) -> tuple[float, bool]:
         return solve_column(
@@ -61,7 +57,7 @@ class Between:
         target = Target(*self.places[column])
         comparison = Comparison(self.table.take([column]), self.options, target)
         if self.options.marginals == "raw":
-            for other in np.flatnonzero(wanted):
+            for other in np.flatnonzero(wanted).tolist():
                 values[other], converged = self._alone(other, column)
                 comparison.converged &= converged
         else:

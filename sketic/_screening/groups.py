@@ -9,7 +9,7 @@ from .._core.arrays import Array
 from .._null.asymptotic import Profile, kernel_skew
 
 _GATHER_ELEMENTS = 2**17
-_ROWS_PER_SUM = 2**14  # float32 sums stay accurate over this many
+_ROWS_PER_SUM = 2**10  # short sums also keep float32 accurate
 
 
 @dataclass(eq=False)
@@ -46,11 +46,9 @@ class Group:
 
     @cached_property
     def profile(self) -> Profile:
-        # Interpolated weights can be negative, so the kernel is the one to factorise.
-        size = self.kernel.shape[-1]
-        root = np.linalg.cholesky(self.kernel * (1 + 1e-11 * np.eye(size)))
-        values = np.linalg.eigvalsh((root.mT * self.weights[:, None]) @ root)
-        spectrum = np.maximum(values[:, -2::-1], 0)
+        spectrum = np.maximum(
+            np.linalg.eigvalsh(symmetrised(self.weights, self.kernel)[1])[:, -2::-1], 0
+        )
         n_modes = np.count_nonzero((spectrum > 1e-4 * spectrum[:, :1]).any(axis=0))
         skew = kernel_skew(self.kernel - 1, self.weights)
         return Profile(spectrum[:, : max(n_modes, 1)], skew, self.grain)
@@ -82,20 +80,33 @@ class Group:
         return tables
 
 
+def symmetrised(weights: Array, kernel: Array) -> tuple[Array, Array]:
+    """A root of the kernel, and a symmetric matrix with the marginal's eigenvalues."""
+    # Interpolated weights can be negative, so the kernel is the one to factorise.
+    root = np.linalg.cholesky(kernel * (1 + 1e-11 * np.eye(kernel.shape[-1])))
+    return root, (root.mT * weights[..., None, :]) @ root
+
+
 def entry_sums(basis: Array, codes: Array, by_row: Array, rows: Array) -> Array:
-    """``basis[codes[i]].T @ by_row[rows[i]]`` for each ``i``, in pieces that fit a cache."""
-    p, width = rows.shape
-    tables = np.zeros((p, basis.shape[1], by_row.shape[1]))
+    """Each ``basis[codes[i]].T @ by_row[rows[i]]``, in pieces that fit a cache."""
+    (p, width), size = rows.shape, by_row.shape[1]
+    tables = np.zeros((p, basis.shape[1], size))
     shared = len(codes) == 1
-    gathered = by_row.shape[1] + (0 if shared else basis.shape[1])
-    step = max(1, _GATHER_ELEMENTS // (min(width, _ROWS_PER_SUM) * gathered))
-    for first in range(0, width, _ROWS_PER_SUM):
-        entries = slice(first, first + _ROWS_PER_SUM)
-        for start in range(0, p, step):
-            batch = slice(start, start + step)
-            if start == 0 or not shared:
+    gathered = size + (0 if shared else basis.shape[1])
+    height = min(width, _ROWS_PER_SUM)
+    step = max(1, _GATHER_ELEMENTS // (height * gathered))
+    for first in range(0, width, height):
+        entries = slice(first, first + height)
+        if shared:
+            left = basis.take(codes[0, entries], axis=0).T
+        for batch in (slice(start, start + step) for start in range(0, p, step)):
+            if shared:  # one wide product is several times faster than many narrow ones
+                right = by_row.take(rows[batch, entries].T, axis=0, mode="clip")
+                product = left @ right.reshape(len(right), -1)
+                tables[batch] += product.reshape(len(left), -1, size).swapaxes(0, 1)
+            else:
                 left = basis.take(codes[batch, entries], axis=0, mode="clip").mT
-            tables[batch] += left @ by_row.take(
-                rows[batch, entries], axis=0, mode="clip"
-            )
+                tables[batch] += left @ by_row.take(
+                    rows[batch, entries], 0, mode="clip"
+                )
     return tables

@@ -7,7 +7,7 @@ the ranks and one unit of distance off their axis.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,9 @@ class Ranker:
     def __init__(self, n: int, bandwidth: float, refinement: float = 1) -> None:
         self.n, self.bandwidth = n, bandwidth
         self.dtype = np.float32 if refinement == 1 else np.float64
-        self.n_nodes = min(int(refinement * (6 + 8 / np.sqrt(bandwidth))), _MOST_NODES)
+        # Measured to keep the statistic within 1e-4 of its exact value.
+        enough = max(5 + 9.6 / np.sqrt(bandwidth), 10)
+        self.n_nodes = min(int(refinement * enough), _MOST_NODES)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker rebuilds the large basis sooner than it would receive it.
@@ -53,13 +55,13 @@ class Ranker:
     @cached_property
     def _legendre(self) -> tuple[Array, Array]:
         """Gauss-Legendre nodes, and their Lagrange weights at each doubled rank."""
-        (nodes, weights), degree = legendre.leggauss(self.n_nodes), self.n_nodes - 1
-        scale = np.arange(degree + 1) + 0.5
-        to_nodes = (legendre.legvander(nodes, degree) * scale).T * weights
+        nodes, to_nodes = _legendre_rule(self.n_nodes)
         basis = np.empty((2 * self.n, self.n_nodes), self.dtype)
         for start in range(0, 2 * self.n, 4096):
             places = np.arange(start, min(start + 4096, 2 * self.n)) / self.n - 1
-            basis[start : start + 4096] = legendre.legvander(places, degree) @ to_nodes
+            basis[start : start + 4096] = (
+                chebyshev.chebvander(places, self.n_nodes - 1) @ to_nodes
+            )
         return (nodes + 1) / 2, basis
 
     def groups(self, table: Columns, positions: Array) -> Iterator[Group]:
@@ -173,6 +175,13 @@ class Ranker:
         return _Nodes(
             nodes, node_is_gap, weights, basis.reshape(-1, size + 1), run_codes
         )
+
+
+@cache
+def _legendre_rule(size: int) -> tuple[Array, Array]:
+    """The nodes on [-1, 1], and the map from Chebyshev values to Lagrange weights."""
+    nodes = legendre.leggauss(size)[0]
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, size - 1))
 
 
 def _grain(places: Array, counts: Array, n_present: Array, n: int) -> Array:

@@ -93,10 +93,6 @@ class Sampler:
     blocks: Array
     seed: int
 
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        return 8 * self.target.group.n
-
     def n_tables(self, pattern: Pattern) -> float:
         """A bound on the number of possible tables; infinite unless both are discrete."""
         discrete = pattern.criterion is None and pattern.basis is None
@@ -258,7 +254,8 @@ class _Null:
             values, observed = np.abs(values - centre), np.abs(observed - centre)
         exceeded = len(values) - np.searchsorted(np.sort(values), self._reach(observed))
         logs = np.log((1 + exceeded) / (1 + len(values)))
-        settled, beyond = exceeded >= _ENOUGH_EXCEEDANCES, exceeded == 0
+        settled: Array = exceeded >= _ENOUGH_EXCEEDANCES
+        beyond = exceeded == 0
         most = self.most_draws
         if beyond.any() and len(values) >= _DRAWS_FOR_MOMENTS:
             tail = self._tail(sampler, self.observed[beyond], finite)

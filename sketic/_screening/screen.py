@@ -9,7 +9,7 @@ from scipy import sparse
 from .._core.arrays import Array
 from .._core.criteria import Etic
 from .._input import Columns
-from .._null.asymptotic import LARGEST_CORRECTION, Asymptotic
+from .._null.asymptotic import Asymptotic
 from .._null.profiles import profiles
 from .._options import Options
 from .._parallel import one_blas_thread, run_tasks
@@ -22,6 +22,7 @@ from .tables import Target, against, column_sample, solve_column
 _ENTRIES_PER_TASK = 2**20
 _COLUMNS_PER_TASK = 2048
 _REFINEMENT = 1.7
+_LARGEST_CORRECTION = np.log(2)
 _FAR_TAIL = np.log(1e-4)  # out here a cautious p-value costs no discovery
 _LONGEST_RUN_TO_RERANK = 0.1
 
@@ -46,7 +47,7 @@ class Comparison:
     def _target(self, refinement: float) -> Target | None:
         ranker = Ranker(len(self.y), self.options.bandwidth_y, refinement)
         group = next(ranker.groups(self.y, np.arange(1)), None)
-        return group and Target(group)
+        return None if group is None else Target(group)
 
     def statistics(self, group: Group, table: Columns) -> Array:
         """``table`` holds the group's columns, for those that need a finer solve."""
@@ -75,7 +76,7 @@ def asymptotic_log_pvalues(
     null = Asymptotic(group.n, group.profile, target.own.profile, Etic.null_weights)
     value = (group.n - 1) * statistics
     logs = null.log_pvalue(value)
-    close = (logs < _FAR_TAIL) | (null.correction(value, logs) < LARGEST_CORRECTION)
+    close = (logs < _FAR_TAIL) | (null.correction(value, logs) < _LARGEST_CORRECTION)
     return logs, null.regular & close
 
 
@@ -86,10 +87,6 @@ class _Job:
     ranker: Ranker
     comparisons: list[Comparison]
     blocks: Array
-
-    def __sizeof__(self) -> int:
-        # Dask's joblib backend sends an argument once only if it looks large.
-        return 8 * self.ranker.n
 
 
 _Shared = dict[bytes, tuple[Pattern, list[int]]]
@@ -102,6 +99,7 @@ def _screen_block(table: Columns, job: _Job) -> list[tuple[Screened, _Shared]]:
     raw = job.comparisons[0].options.marginals == "raw"
     if job.blocks is not None and not raw:
         table = _rank_within(table, job.blocks)
+    results: list[tuple[Array, Array, _Shared]]
     results = [(np.zeros(width), np.zeros(width), {}) for _ in job.comparisons]
     for group in job.ranker.groups(table, np.arange(width)):
         for comparison, result in zip(job.comparisons, results, strict=True):

@@ -1,7 +1,9 @@
 """ETIC between a group of columns and one target column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +16,13 @@ from .._input import Columns
 from .._options import Options
 from .._sample import Sample
 from .._variable import centred, ranks
-from .groups import Group
+from .groups import Group, symmetrised
+
+Boost = Callable[[Array], Array]
 
 _BATCH_ELEMENTS = 2**15
+_QUICK_STEPS = 12
+_SLOW_EIGENVALUE = 0.1
 
 
 @dataclass(eq=False)
@@ -56,9 +62,11 @@ def solve_tables(
     """
     values, n_iter = np.empty(len(tables)), 1
     step = max(1, _BATCH_ELEMENTS // tables[0].size)
-    stop = stop.within(SINKHORN_PATIENCE)
-    for start in range(0, len(tables), step):
-        batch = slice(start, start + step)
+    shared = len(x[0]) == len(y[0]) == 1
+    boost = (
+        _newton_boost(x, y) if shared and tables.size > _BATCH_ELEMENTS / 4 else None
+    )
+    for batch in (slice(start, start + step) for start in range(0, len(tables), step)):
         own = batch if owners is None else owners[batch]
         (a, rows), (b, columns) = (
             (weights, kernel[0]) if len(weights) == 1 else (weights[own], kernel[own])
@@ -67,13 +75,50 @@ def solve_tables(
         joint = tables[batch].reshape(-1, tables[0].size)
         atoms = (a[:, :, None] * b[:, None]).reshape(-1, joint.shape[1])
         problem = Table(joint / joint.sum(axis=1, keepdims=True), rows, columns, atoms)
-        inner = solve_self(problem, replace(stop, relative=stop.relative / 2))
-        cross = solve_cross(problem, stop, None, inner.value)
-        solved = inner.converged & cross.converged
-        values[batch] = np.where(solved, cross.value - inner.value, np.nan)
-        n_iter = max(n_iter, cross.n_iter)
+        values[batch], batch_iter = _solve(problem, stop, boost)
+        n_iter = max(n_iter, batch_iter)
     values[values < ROUNDING] = 0
     return values, n_iter
+
+
+def _solve(problem: Table, stop: Stop, boost: Boost | None) -> tuple[Array, int]:
+    stop = stop.within(SINKHORN_PATIENCE)
+    inner = solve_self(problem, replace(stop, relative=stop.relative / 3))
+    values, left, n_iter = np.full(len(inner.value), np.nan), inner.converged.copy(), 1
+    attempts: list[tuple[Any, Stop, Boost | None]] = [(np.float64, stop, None)]
+    if stop.relative >= 1e-5 and problem.weights.size > _BATCH_ELEMENTS / 8:
+        attempts.insert(0, (np.float32, stop.within(_QUICK_STEPS), boost))
+    for dtype, limit, newton in attempts:
+        if not left.any():
+            break
+        part = problem if left.all() else problem.take(left)
+        arrays = part.weights, part.row_kernel, part.column_kernel, part.atoms
+        part = Table(*(array.astype(dtype, copy=False) for array in arrays))
+        offset = inner.value[left]
+        cross = solve_cross(part, limit, None, offset.astype(dtype), newton)
+        values[left] = np.where(cross.converged, cross.value - offset, np.nan)
+        left[left], n_iter = ~cross.converged, max(n_iter, cross.n_iter)
+    return values, n_iter
+
+
+def _newton_boost(x: tuple[Array, Array], y: tuple[Array, Array]) -> Boost:
+    """Newton's step at independence, where most screened columns are.
+
+    There Sinkhorn shrinks the error in each product of the marginals' eigenfunctions
+    by the square of its eigenvalue, so only the few slow ones need a longer step.
+    """
+    rates, functions = np.ones(1), np.ones((1, 1))
+    for weights, kernel in (x, y):
+        root, symmetric = symmetrised(weights[0], kernel[0])
+        values, vectors = np.linalg.eigh(symmetric)
+        slow = values > _SLOW_EIGENVALUE
+        rates = np.kron(rates, values[slow])
+        functions = np.kron(functions, root @ vectors[:, slow] / np.sqrt(values[slow]))
+    slow = (rates > _SLOW_EIGENVALUE) & (rates < 1 - 1e-4)
+    rates, functions = rates[slow], functions[:, slow]
+    analysis = (functions * np.kron(x[0], y[0]).T).astype(np.float32)
+    synthesis = (functions * (rates**2 / (1 - rates**2))).T.astype(np.float32)
+    return lambda update: update + update @ analysis @ synthesis
 
 
 def against(group: Group, target: Target, stop: Stop) -> tuple[Array, int]:
