@@ -1,0 +1,38 @@
+"""Each pair's share of a criterion.
+
+ETIC's two terms have one potential per pair. Their difference is, to first order, a
+smoothed ratio of the joint density to the product of the marginals, less one: it is
+high where pairs are more crowded than independence would make them. Potentials are
+free up to a constant, and the one that makes the terms their means splits ETIC.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .annealing import solve_annealed
+from .arrays import Array
+from .criteria import Criterion, Hsic, Values
+from .solver import solve_self
+
+
+def shares(criterion: Criterion) -> Values:
+    """One number for each sample, in their order; they sum to the criterion."""
+    pairing = criterion.pairing
+    sites = pairing.right_sites(np.arange(pairing.n)[None])
+    gram = pairing.gram(sites, np.float64)
+    # A table's self term has a value in every cell, its cross term in occupied ones.
+    cells = occupied = np.arange(pairing.n)
+    if pairing.is_table:
+        cells = pairing.left.index * pairing.right.n_atoms + sites[0]
+        occupied = np.unique(cells, return_inverse=True)[1]
+    if isinstance(criterion, Hsic):
+        return Values(pairing.weights * gram.apply(gram.weights)[0, cells], True)
+    stop = replace(criterion.stop, on_marginals=True)
+    own = solve_self(gram, stop)
+    # The log domain keeps the potentials of outliers, which Sinkhorn would lose.
+    cross = solve_annealed(pairing.log_problem(sites[0]), stop)
+    witness: Array = cross.potential[occupied] - own.potential[0, cells]
+    witness += cross.value - own.value[0] - pairing.weights @ witness
+    converged = bool(own.converged[0] and cross.converged)
+    return Values(criterion.factor * pairing.weights * witness, converged)

@@ -1,0 +1,175 @@
+"""A heat map over the two bandwidths."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._adaptive import AdaptiveTest
+from ._base import Display, Style, annotate, styled
+
+
+class BandwidthDisplay(Display):
+    """A heat map of scores over the two bandwidths, with the best one outlined.
+
+    Parameters
+    ----------
+    bandwidths_x, bandwidths_y : sequence
+        The values tried on each side. ``[None]`` is a side that was not searched.
+    scores : array-like of shape (len(bandwidths_y), len(bandwidths_x))
+        NaN where a pair was not tried.
+    score_name : str, default="score"
+        The label of the colour bar.
+
+    Attributes
+    ----------
+    image_ : matplotlib AxesImage
+        The heat map.
+    best_ : matplotlib Line2D or None
+        The outline of the highest score; None if several share it.
+    colorbar_ : matplotlib Colorbar or None
+        Its scale.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from sketic import AdaptiveTest
+    >>> from sketic.datasets import make_sine
+    >>> from sketic.plot import BandwidthDisplay
+    >>> grid = {"bandwidth_x": [0.25, 1, 4], "bandwidth_y": [1, 4]}
+    >>> test = AdaptiveTest(param_grid=grid, n_permutations=99, random_state=0)
+    >>> test = test.fit(*make_sine(random_state=0))
+    >>> BandwidthDisplay.from_estimator(test).scores.shape
+    (2, 3)
+    """
+
+    def __init__(
+        self,
+        bandwidths_x: Any,
+        bandwidths_y: Any,
+        scores: Any,
+        *,
+        score_name: str = "score",
+    ) -> None:
+        self.bandwidths_x = bandwidths_x
+        self.bandwidths_y = bandwidths_y
+        self.scores = scores
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, step: str | None = None, **plot_options: Any
+    ) -> "BandwidthDisplay":
+        """Draw the scores of a fitted search.
+
+        Where other parameters vary too, a cell shows the best of their scores.
+
+        Parameters
+        ----------
+        estimator : GridSearchCV or AdaptiveTest
+            Fitted over ``bandwidth_x``, ``bandwidth_y`` or both, which may belong to
+            a step of a pipeline. With several metrics, the ``refit`` one is drawn.
+        step : str, default=None
+            The step to draw, if the bandwidths of more than one were searched.
+        **plot_options
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        BandwidthDisplay
+            The drawn display.
+        """
+        points, scores, score_name = _searched(estimator)
+        xs, ys = ([_bandwidth(point, side, step) for point in points] for side in "xy")
+        if set(xs + ys) == {None}:
+            names = sorted(set().union(*points))
+            raise ValueError(
+                "estimator must have searched bandwidth_x or bandwidth_y"
+                f"{f' of step={step!r}' if step else ''}; it searched {names}."
+            )
+        columns, rows = (sorted(set(side), key=lambda r: r or 0) for side in (xs, ys))
+        table = np.full((len(rows), len(columns)), np.nan)
+        cells = [rows.index(y) for y in ys], [columns.index(x) for x in xs]
+        np.fmax.at(table, cells, scores)
+        return cls(columns, rows, table, score_name=score_name).plot(**plot_options)
+
+    def plot(
+        self, ax: Any = None, *, colorbar: bool = True, image_kw: Style = None
+    ) -> "BandwidthDisplay":
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        colorbar : bool, default=True
+            Whether to add a colour bar.
+        image_kw : dict, default=None
+            Passed to ``Axes.imshow``.
+
+        Returns
+        -------
+        self
+            The drawn display.
+        """
+        ax, scores = self._axes(ax), np.asarray(self.scores, float)
+        self.image_ = ax.imshow(
+            scores, **styled(image_kw, origin="lower", aspect="auto")
+        )
+        annotate(self.image_, scores)
+        self.best_ = self.colorbar_ = None
+        best = np.argwhere(scores == np.nanmax(scores, initial=-np.inf))
+        if len(best) == 1:
+            corners = (
+                best + np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) / 2
+            )
+            (self.best_,) = ax.plot(
+                *corners.T[::-1], color="C3", linewidth=2, clip_on=False, zorder=3
+            )
+        for axis, values in (
+            (ax.xaxis, self.bandwidths_x),
+            (ax.yaxis, self.bandwidths_y),
+        ):
+            labels = ["fixed" if value is None else f"{value:.3g}" for value in values]
+            axis.set_ticks(range(len(labels)), labels)
+        ax.set(xlabel="bandwidth_x", ylabel="bandwidth_y")
+        if colorbar:
+            self.colorbar_ = ax.figure.colorbar(
+                self.image_, ax=ax, label=self.score_name
+            )
+        return self
+
+
+def _searched(estimator: Any) -> tuple[list[dict[str, Any]], Any, str]:
+    """Each candidate's parameters and score, and what the score is."""
+    check_is_fitted(estimator)
+    if isinstance(estimator, AdaptiveTest):
+        return (
+            list(estimator.results_["params"]),
+            estimator.results_["z_score"],
+            "z-score",
+        )
+    if not hasattr(estimator, "cv_results_"):
+        raise TypeError(
+            "estimator must be a fitted GridSearchCV or AdaptiveTest; got "
+            f"{type(estimator).__name__}."
+        )
+    results = estimator.cv_results_
+    metric = "score" if "mean_test_score" in results else estimator.refit
+    if f"mean_test_{metric}" not in results:
+        raise ValueError(
+            "estimator was scored by several metrics, so its refit must name the one "
+            f"to draw; got refit={metric!r}."
+        )
+    return results["params"], results[f"mean_test_{metric}"], f"mean test {metric}"
+
+
+def _bandwidth(point: dict[str, Any], side: str, step: str | None) -> float | None:
+    ending = f"__{step}__bandwidth_{side}" if step else f"__bandwidth_{side}"
+    names = [name for name in point if f"__{name}".endswith(ending)]
+    if len(names) > 1:
+        raise ValueError(
+            f"estimator searched {names}. Choose one step of the pipeline with step=."
+        )
+    return point[names[0]] if names else None

@@ -1,0 +1,77 @@
+"""What every display shares: the late import of matplotlib, axes and styles."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.arrays import Array
+
+Style = dict[str, Any] | None
+
+_SHORT_NAMES = {
+    "c": "color",
+    "ec": "edgecolor",
+    "fc": "facecolor",
+    "ls": "linestyle",
+    "lw": "linewidth",
+    "ms": "markersize",
+}
+_MOST_CELLS_TO_ANNOTATE = 12  # along one side
+
+
+def pyplot() -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "sketic.plot needs matplotlib. Install the plot extra: "
+            "pip install 'sketic[plot]'."
+        ) from error
+    return plt
+
+
+def styled(style: Style, **defaults: Any) -> dict[str, Any]:
+    """The defaults under the user's style. Matplotlib refuses two names for one."""
+    given = {_SHORT_NAMES.get(key, key): value for key, value in (style or {}).items()}
+    if "norm" in given:
+        defaults = {k: v for k, v in defaults.items() if k not in ("vmin", "vmax")}
+    return defaults | given
+
+
+class Display:
+    def _axes(self, ax: Any, size: tuple[float, float] | None = None) -> Any:
+        if ax is None:
+            ax = pyplot().subplots(figsize=size, layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+def annotate(image: Any, values: Array) -> None:
+    """Write a small heat map's values in its cells, dark on light or the reverse."""
+    if max(values.shape) > _MOST_CELLS_TO_ANNOTATE:
+        return
+    finite = np.isfinite(values)
+    digits = 2 if np.abs(values[finite]).max(initial=0) < 2 else 1
+    for row, column in np.argwhere(finite):
+        value = values[row, column]
+        is_light = np.dot(image.to_rgba(value)[:3], [0.3, 0.6, 0.1]) > 0.5
+        image.axes.text(
+            column,
+            row,
+            f"{value:.{digits}f}",
+            ha="center",
+            va="center",
+            fontsize="small",
+            color="black" if is_light else "white",
+        )
+
+
+def checked_names(feature_names: Any, count: int) -> Array:
+    if feature_names is None:
+        return np.array([f"x{position}" for position in range(count)])
+    if len(feature_names) != count:
+        raise ValueError(
+            f"feature_names must hold one name for each of the {count} features; got "
+            f"{len(feature_names)}."
+        )
+    return np.array([str(name) for name in feature_names])

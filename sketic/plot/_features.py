@@ -1,0 +1,129 @@
+"""A selector's scores, ranked."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._options import check_count
+from ._base import Display, Style, checked_names, styled
+
+
+class FeatureScoresDisplay(Display):
+    """A bar for each of the highest feature scores, coloured if it was selected.
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_features,)
+        Higher is better. NaN ranks last, and infinity is drawn to the edge.
+    support : array-like of bool of shape (n_features,), default=None
+        Which features were selected; None means all.
+    feature_names : array-like of shape (n_features,), default=None
+        None gives ``x0``, ``x1`` and so on.
+
+    Attributes
+    ----------
+    shown_ : ndarray of int
+        The positions of the features drawn, from the top.
+    bars_ : matplotlib BarContainer
+        Their bars.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from sketic import ETICSelector
+    >>> from sketic.datasets import make_parabola
+    >>> from sketic.plot import FeatureScoresDisplay
+    >>> selector = ETICSelector(k=1).fit(*make_parabola(n_features=5, random_state=0))
+    >>> int(FeatureScoresDisplay.from_estimator(selector).shown_[0])
+    0
+    """
+
+    def __init__(
+        self, scores: Any, *, support: Any = None, feature_names: Any = None
+    ) -> None:
+        self.scores = scores
+        self.support = support
+        self.feature_names = feature_names
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, feature_names: Any = None, **plot_options: Any
+    ) -> "FeatureScoresDisplay":
+        """Draw the scores of a fitted selector.
+
+        Parameters
+        ----------
+        estimator : ETICSelector, SelectKBest or one of its kin
+            Fitted, with ``scores_`` and ``get_support``.
+        feature_names : array-like of shape (n_features,), default=None
+            None takes the names that the selector saw in ``fit``.
+        **plot_options
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        FeatureScoresDisplay
+            The drawn display.
+        """
+        check_is_fitted(estimator)
+        if not (hasattr(estimator, "scores_") and hasattr(estimator, "get_support")):
+            raise TypeError(
+                "estimator must be a selector with scores_, such as ETICSelector or "
+                f"SelectKBest; got {type(estimator).__name__}."
+            )
+        if feature_names is None:
+            feature_names = getattr(estimator, "feature_names_in_", None)
+        return cls(
+            estimator.scores_,
+            support=estimator.get_support(),
+            feature_names=feature_names,
+        ).plot(**plot_options)
+
+    def plot(
+        self, ax: Any = None, *, max_features: int = 20, bar_kw: Style = None
+    ) -> "FeatureScoresDisplay":
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        max_features : int, default=20
+            The most bars. Selected features take them first, whatever their scores.
+        bar_kw : dict, default=None
+            Passed to ``Axes.barh``. Features that were not selected are paler.
+
+        Returns
+        -------
+        self
+            The drawn display.
+        """
+        check_count("max_features", max_features)
+        scores = np.asarray(self.scores, float)
+        names = checked_names(self.feature_names, len(scores))
+        support = np.ones(len(scores), bool)
+        if self.support is not None:
+            support = np.asarray(self.support, bool)
+        shown = np.lexsort((-scores, ~support))[:max_features]
+        shown = self.shown_ = shown[np.argsort(-scores[shown], kind="stable")]
+        edge = 1.2 * np.abs(scores[np.isfinite(scores)]).max(initial=0) or 1.0
+        ax = self._axes(ax, (6.4, 1.2 + 0.22 * len(shown)))
+        self.bars_ = ax.barh(
+            range(len(shown)),
+            np.nan_to_num(scores[shown], posinf=edge, neginf=-edge),
+            **styled(bar_kw, color="C0"),
+        )
+        legend = {}
+        for bar, selected in zip(self.bars_, support[shown], strict=True):
+            if not selected:
+                bar.set_alpha(0.3)
+            legend["selected" if selected else "not selected"] = bar
+        if len(legend) > 1:
+            ax.legend(legend.values(), legend, loc="lower right")
+        ax.set_yticks(range(len(shown)), names[shown])
+        ax.set(xlabel="score", ylim=(len(shown) - 0.4, -0.6))
+        if len(shown) < len(scores):
+            ax.set_ylabel(f"{len(shown)} of {len(scores):,} features")
+        return self

@@ -1,0 +1,210 @@
+"""Where in the sample the dependence lies."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._adaptive import AdaptiveTest
+from .._core.arrays import Array
+from .._core.shares import shares
+from .._independence import CriterionTest
+from .._input import Columns, read_blocks, read_pair
+from .._options import Options, draw_seed
+from .._parallel import blas_threads_for
+from .._sample import Sample
+from .._statistics import warn_unless
+from ._base import Display, Style, styled
+
+
+class LocalDependenceDisplay(Display):
+    """A scatter plot coloured by each sample's share of the statistic.
+
+    A share is high (red) where samples are more crowded than independence would make
+    them, and negative (blue) where they are sparser. The shares sum to the statistic.
+    They describe the sample, and are not tests: independent data has patches too.
+
+    Parameters
+    ----------
+    x, y : array-like of shape (n_samples,)
+        Where to draw each sample. Strings are categories, and are jittered.
+    shares : array-like of shape (n_samples,)
+        Each sample's share.
+    x_name, y_name : str, default="X" and "y"
+        The labels of the axes.
+
+    Attributes
+    ----------
+    scatter_ : matplotlib PathCollection
+        The points.
+    colorbar_ : matplotlib Colorbar or None
+        Their scale.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from sketic import ETICTest, etic
+    >>> from sketic.datasets import make_cross
+    >>> from sketic.plot import LocalDependenceDisplay
+    >>> X, y = make_cross(random_state=0)
+    >>> display = LocalDependenceDisplay.from_estimator(ETICTest(), X, y)
+    >>> round(float(display.shares.sum()) / etic(X, y), 3)
+    1.0
+    """
+
+    def __init__(
+        self, x: Any, y: Any, shares: Any, *, x_name: str = "X", y_name: str = "y"
+    ) -> None:
+        self.x = x
+        self.y = y
+        self.shares = shares
+        self.x_name = x_name
+        self.y_name = y_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        blocks: Any = None,
+        x_column: int | str = 0,
+        y_column: int | str = 0,
+        **plot_options: Any,
+    ) -> "LocalDependenceDisplay":
+        """Split a test's statistic over the samples, and draw the shares.
+
+        Parameters
+        ----------
+        estimator : ETICTest, HSICTest or AdaptiveTest
+            It gives the statistic and its options. An ``AdaptiveTest`` must be
+            fitted, and gives those of its best candidate.
+        X, y : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns)
+            Paired samples. All their columns count towards the shares.
+        blocks : array-like of shape (n_samples,), default=None
+            The block of each row, for ``marginals="block_rank"``.
+        x_column, y_column : int or str, default=0
+            The position or name of the column of each side to draw.
+        **plot_options
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        LocalDependenceDisplay
+            The drawn display.
+        """
+        test, method = _test_and_method(estimator)
+        options = Options.pick(vars(test))
+        if "precomputed" in (options.metric_x, options.metric_y):
+            raise ValueError(
+                "Precomputed distances have no coordinates to draw. Pass the columns "
+                "themselves, with the metric's name or a callable."
+            )
+        columns = read_pair(X, y, ("X", "y"))
+        x_values, x_name = _coordinate(X, columns[0], x_column, "x_column")
+        y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
+        # A fitted test's own seed gives the landmarks behind its statistic.
+        seed = estimator._seed if method else draw_seed(test.random_state)
+        sample = Sample.of(*columns, seed, read_blocks(blocks, X, columns[0]))
+        with blas_threads_for(sample.n):
+            method = method or sample.method_to_solve_once(options)
+            values, converged = shares(sample.criterion(test._kind, options, method))
+        warn_unless(converged)
+        display = cls(x_values, y_values, values, x_name=x_name, y_name=y_name)
+        return display.plot(**plot_options)
+
+    def plot(
+        self, ax: Any = None, *, colorbar: bool = True, scatter_kw: Style = None
+    ) -> "LocalDependenceDisplay":
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        colorbar : bool, default=True
+            Whether to add a colour bar.
+        scatter_kw : dict, default=None
+            Passed to ``Axes.scatter``.
+
+        Returns
+        -------
+        self
+            The drawn display.
+        """
+        ax, values = self._axes(ax), np.asarray(self.shares, float)
+        # An outlier's share can be huge, and must not bleach all the others.
+        sizes = np.abs(values)
+        limit = min(sizes.max(), 2 * np.quantile(sizes, 0.95)) or 1.0
+        style = styled(
+            scatter_kw,
+            cmap="RdBu_r",
+            vmin=-limit,
+            vmax=limit,
+            s=np.clip(8000 / len(values), 4, 36),
+            edgecolor="0.5",
+            linewidth=0.3 if len(values) <= 2000 else 0,
+        )
+        x, y = _positions(self.x, ax.xaxis), _positions(self.y, ax.yaxis)
+        self.scatter_ = ax.scatter(x, y, c=values, **style)
+        ax.set(xlabel=self.x_name, ylabel=self.y_name)
+        self.colorbar_ = None
+        if colorbar:
+            self.colorbar_ = ax.figure.colorbar(
+                self.scatter_,
+                ax=ax,
+                label="share of the statistic",
+                extend="both" if sizes.max() > limit else "neither",
+            )
+        return self
+
+
+def _positions(values: Any, axis: Any) -> Array:
+    """Numbers as they are; categories spread a little, so that each point shows."""
+    values = np.asarray(values)
+    if values.dtype.kind not in "OSU":
+        return values
+    labels, codes = np.unique(values.astype(str), return_inverse=True)
+    axis.set_ticks(range(len(labels)), labels)
+    rng = np.random.default_rng(ord(axis.axis_name))
+    return codes + rng.uniform(-0.25, 0.25, len(codes))
+
+
+def _test_and_method(estimator: Any) -> tuple[CriterionTest, str | None]:
+    """The single test behind an estimator, and the method that it was fitted by."""
+    test, method = estimator, getattr(estimator, "method_", None)
+    if isinstance(estimator, AdaptiveTest):
+        check_is_fitted(estimator)
+        test = estimator.best_estimator_
+        method = str(estimator.results_["method"][estimator.best_index_])
+    if not isinstance(test, CriterionTest):
+        raise TypeError(
+            "estimator must be an ETICTest, an HSICTest, or an AdaptiveTest whose best "
+            f"candidate is one; got {type(test).__name__}. For a pipeline, pass its "
+            "last step and the transformed X."
+        )
+    return test, method
+
+
+def _coordinate(
+    data: Any, columns: Columns, column: int | str, option: str
+) -> tuple[Array, str]:
+    """One column's values and name; categories keep their own labels."""
+    width, labels = len(columns.categorical), columns.labels or []
+    position = (
+        labels.index(column) if isinstance(column, str) and column in labels else column
+    )
+    if not (isinstance(position, int | np.integer) and -width <= position < width):
+        raise ValueError(
+            f"{option} must be the name of a column of {columns.name}, or a position "
+            f"below {width}; got {column!r}."
+        )
+    name = labels[position] if labels else getattr(data, "name", None)
+    if name is None or name == "":
+        name = columns.describe(int(position))
+    if columns.categorical[position]:
+        table = np.asarray(data, dtype=object).reshape(len(columns), -1)
+        return table[:, position].astype(str), str(name)
+    return columns.take([position]).dense()[:, 0], str(name)

@@ -1,0 +1,181 @@
+"""A permutation null, with the observed and critical values."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._adaptive import AdaptiveTest
+from .._base import BaseTest
+from ._base import Display, Style, styled
+
+# In widths of the null. Any further, and the histogram would shrink to a spike.
+_FURTHEST_LINE = 1.5
+
+
+class NullDistributionDisplay(Display):
+    """A histogram of the permuted statistics, with the observed and critical values.
+
+    An observed value far beyond the null is shown as an arrow at the edge.
+
+    Parameters
+    ----------
+    null_distribution : array-like of shape (n_permutations,)
+        The permuted statistics.
+    statistic : float
+        The observed statistic.
+    critical_value, pvalue, alpha : float, default=None
+        Shown if given. An infinite critical value appears in the legend only.
+    statistic_name : str, default="statistic"
+        The label of the horizontal axis.
+
+    Attributes
+    ----------
+    bars_ : matplotlib BarContainer
+        The histogram.
+    observed_line_, critical_line_ : matplotlib Line2D
+        The two values. ``critical_line_`` is None without a finite critical value.
+    ax_, figure_ : matplotlib Axes and Figure
+        Where it was drawn.
+
+    Examples
+    --------
+    >>> from sketic import ETICTest
+    >>> from sketic.datasets import make_parabola
+    >>> from sketic.plot import NullDistributionDisplay
+    >>> test = ETICTest(random_state=0).fit(*make_parabola(random_state=0))
+    >>> NullDistributionDisplay.from_estimator(test).pvalue
+    0.001
+    """
+
+    def __init__(
+        self,
+        null_distribution: Any,
+        statistic: float,
+        *,
+        critical_value: float | None = None,
+        pvalue: float | None = None,
+        alpha: float | None = None,
+        statistic_name: str = "statistic",
+    ) -> None:
+        self.null_distribution = null_distribution
+        self.statistic = statistic
+        self.critical_value = critical_value
+        self.pvalue = pvalue
+        self.alpha = alpha
+        self.statistic_name = statistic_name
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, **plot_options: Any
+    ) -> "NullDistributionDisplay":
+        """Draw the null of a fitted test.
+
+        Parameters
+        ----------
+        estimator : ETICTest, HSICTest or AdaptiveTest
+            Fitted with permutations.
+        **plot_options
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        NullDistributionDisplay
+            The drawn display.
+        """
+        if not isinstance(estimator, BaseTest):
+            raise TypeError(
+                "estimator must be a fitted ETICTest, HSICTest or AdaptiveTest; got "
+                f"{type(estimator).__name__}."
+            )
+        check_is_fitted(estimator)
+        if estimator.null_distribution_ is None:
+            cause = "its null is asymptotic" if estimator.null_ else "n_permutations=0"
+            raise ValueError(
+                f"estimator has no permutation null to draw, because {cause}. Fit it "
+                "with null='permutation' and n_permutations above 0."
+            )
+        name = type(estimator).__name__.removesuffix("Test")
+        return cls(
+            estimator.null_distribution_,
+            vars(estimator)["statistic_"],
+            critical_value=estimator.critical_value_,
+            pvalue=estimator.pvalue_,
+            alpha=estimator.alpha,
+            statistic_name=(
+                "largest z-score" if isinstance(estimator, AdaptiveTest) else name
+            ),
+        ).plot(**plot_options)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        hist_kw: Style = None,
+        observed_kw: Style = None,
+        critical_kw: Style = None,
+    ) -> "NullDistributionDisplay":
+        """Draw the display.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        hist_kw : dict, default=None
+            Passed to ``Axes.hist``.
+        observed_kw, critical_kw : dict, default=None
+            Passed to ``Axes.axvline`` for each line.
+
+        Returns
+        -------
+        self
+            The drawn display.
+        """
+        ax, null = self._axes(ax), np.asarray(self.null_distribution, float)
+        low, high = null.min(), null.max()
+        if high - low <= 1e-9 * abs(high):  # one value, but for rounding
+            half = max(abs(self.statistic - high), abs(high)) / 2 or 0.5
+            low, high = low - half, high + half
+        bins = min(int(np.sqrt(len(null))) | 1, 61)  # odd, to centre a lone value
+        style = styled(hist_kw, bins=bins, range=(low, high), color="0.7", label="null")
+        self.bars_ = ax.hist(null, **style)[2]
+        self._draw_critical_value(critical_kw)
+        self._draw_observed_value(observed_kw, low, high)
+        ax.set(xlabel=self.statistic_name, ylabel="permutations")
+        ax.set_ylim(top=1.35 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(loc="upper right", framealpha=1, fontsize="small")
+        return self
+
+    def _draw_critical_value(self, style: Style) -> None:
+        self.critical_line_ = None
+        if self.critical_value is None:
+            return
+        level = "" if self.alpha is None else f" at α = {self.alpha:g}"
+        if np.isinf(self.critical_value):
+            self.ax_.plot([], [], " ", label=f"no rejection possible{level}")
+            return
+        self.critical_line_ = self.ax_.axvline(
+            self.critical_value,
+            **styled(style, color="0.2", linestyle="--", label=f"critical{level}"),
+        )
+
+    def _draw_observed_value(self, style: Style, low: float, high: float) -> None:
+        label = "observed" + ("" if self.pvalue is None else f", p = {self.pvalue:.3g}")
+        self.observed_line_ = self.ax_.axvline(
+            self.statistic, **styled(style, color="C3", linewidth=2, label=label)
+        )
+        width = high - low
+        if self.statistic > high + _FURTHEST_LINE * width:
+            self.ax_.set_xlim(low - 0.05 * width, high + 0.3 * width)
+            color = self.observed_line_.get_color()
+            self.ax_.annotate(
+                f"{self.statistic:.3g}",
+                xy=(1, 0.3),
+                xycoords="axes fraction",
+                xytext=(-25, 0),
+                textcoords="offset points",
+                ha="right",
+                va="center",
+                color=color,
+                arrowprops={"arrowstyle": "-|>", "color": color, "linewidth": 2},
+            )
