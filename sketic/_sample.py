@@ -169,8 +169,11 @@ class Sample:
         if any(len(support.weights) == 1 for support in supports):
             return 0.0, True
         if self.n >= _FEWEST_ROWS_TO_THIN and _can_thin(supports):
-            return self._thinned(kind, options, supports).observed()
-        return self.criterion(kind, options, method).observed()
+            criterion = self._thinned(kind, options, supports)
+        else:
+            criterion = self.criterion(kind, options, method)
+        check_memory(criterion.annealing_bytes, options.memory_limit, _ALTERNATIVES)
+        return criterion.observed()
 
     def norm(self, kind: Kind, options: Options, method: str) -> float:
         """The geometric mean of each side's criterion with itself."""

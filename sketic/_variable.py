@@ -103,6 +103,7 @@ class Variable:
         if metric != "sqeuclidean":
             return Cloud(values, np.ones(n, int), np.arange(n), metric, scale, option)
         points, unit = centred(values[:, ~is_text] if is_text.any() else values)
+        _check_range(points, columns.name)
         if scale is not None:
             points *= unit / np.sqrt(scale)
         if is_text.any():
@@ -141,6 +142,17 @@ def centred(values: Array) -> tuple[Array, float]:
     # A power of two divides without rounding.
     exponent = int(np.frexp(np.abs(halves).max(initial=0))[1])
     return np.ldexp(halves, 1 - exponent, out=halves), 2.0 ** min(exponent, 1023)
+
+
+def _check_range(points: Array, name: str) -> None:
+    """``points`` are centred, and at most 1 in size."""
+    radii = np.abs(points).max(axis=1, initial=0)
+    if 2 * np.count_nonzero(radii > 1e-60) < np.count_nonzero(radii):
+        raise ValueError(
+            f"Some rows of {name} lie over 1e60 times further out than most, which "
+            "float64 cannot measure. Drop them if they are codes for missing values, "
+            "or use marginals='rank'."
+        )
 
 
 def _with_indicators(numbers: Array, codes: Array, memory_limit: float) -> Array:

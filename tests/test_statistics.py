@@ -165,12 +165,19 @@ def test_landmarks_are_close_in_two_dimensions():
 
 
 @pytest.mark.parametrize("width", [1, 3])
-def test_one_wild_value_is_solved(width):
+@pytest.mark.parametrize("size", [1e5, 1e12, 1e36])
+def test_one_wild_value_is_solved(width, size):
     x, y = np.random.default_rng(0).normal(size=(2, 60, width))
-    x[0], y[1] = 1e6, 1e5
+    x[0], y[1] = 10 * size, size
     # The two outliers trade one cell of mass 1/n**2, each way, at the smaller cost.
     expected = 2 * np.median(cost(y)[1]) / 60**2
     assert etic(x, y) == pytest.approx(expected, 1e-3)
+
+
+def test_values_beyond_the_range_of_squares_are_refused():
+    x = np.append(np.arange(40.0), 1e200)
+    with pytest.raises(ValueError, match=r"rows of Y.*marginals='rank'"):
+        etic(np.arange(41), x)
 
 
 def test_warns_only_when_every_method_fails():

@@ -5,6 +5,7 @@ programme, with potentials as large as the outliers' costs. It is solved with th
 divided by a falling temperature, each solution extrapolated to start the next.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,15 +18,21 @@ _LOG_FLOOR = -170.0  # the fourth power of a kernel entry is still a normal floa
 _UNRELIABLE = np.exp(_LOG_FLOOR + 30)
 _EASY_COST = 30.0
 _REMOTE_COST = 8.0
-_LONGEST_STEP = 30.0
 _MEMORY = 20
-_REPAIR_SIZE = 2**18
+_LONGEST_MOVE = 8.0
+_MOST_COUPLED = 400
+_PATIENCE = 24
+_CHUNK = 2**18
+
+
+_NONE = np.empty(0, np.intp)
 
 
 class _Point(NamedTuple):
     value: float
     gradient: Array
-    curvature: Array
+    curvature: Array  # the diagonal of minus the Hessian
+    coupling: Array  # minus the rest of it, between the pairs that were asked for
 
 
 @dataclass(frozen=True)
@@ -53,10 +60,9 @@ class _Objective:
         self.left = problem.left / temperature
         self.right = problem.right / temperature
 
-    def __call__(self, potential: Array) -> _Point:
-        return self.evaluate(potential, None)
-
-    def evaluate(self, potential: Array, plans: list[Array] | None) -> _Point:
+    def __call__(
+        self, potential: Array, coupled: Array = _NONE, plans: list[Array] | None = None
+    ) -> _Point:
         """Evaluate; add the plan's two sums over one side's atoms to ``plans``."""
         weights, atoms = self.problem.weights, self.problem.atoms
         log_scaling = potential + np.log(weights)
@@ -77,8 +83,10 @@ class _Objective:
         if plans is not None:
             plans += [(second @ ratio.T) * first, right_plan]
         mass = right_plan.sum(1)
-        square = np.vecdot((first * first) @ (ratio / density), second * second)
-        step = max(1, _REPAIR_SIZE // len(weights))
+        ratio /= density
+        square = np.vecdot((first * first) @ ratio, second * second)
+        coupling = _overlaps(first[coupled], second[coupled], ratio)
+        step = max(1, _CHUNK // len(weights))
         for start in range(0, len(rows), step):
             # Cells that underflowed are summed again, exactly.
             j, k = rows[start : start + step], columns[start : start + step]
@@ -90,33 +98,77 @@ class _Objective:
             log_density[j, k] = top + np.log(total)
             mass += shares @ atoms[j, k]
             square += (shares * shares) @ atoms[j, k]
+            coupling += (shares[coupled] * atoms[j, k]) @ shares[coupled].T
             if plans is not None:
                 np.add.at(plans[0].T, j, (shares * atoms[j, k]).T)
                 np.add.at(plans[1].T, k, (shares * atoms[j, k]).T)
         log_density += left_shift[:, None] + right_shift
         value = weights @ potential - np.vdot(atoms, log_density)
-        return _Point(value, weights - mass, np.maximum(mass - square, 0))
+        return _Point(value, weights - mass, np.maximum(mass - square, 0), coupling)
 
 
-def _direction(point: _Point, weights: Array, history: list[Array]) -> Array:
-    """L-BFGS over a diagonal that assumes each pair's mass grows exponentially."""
-    size = np.abs(point.gradient) + 1e-300
-    diagonal = np.log1p(size / (point.curvature + 1e-9 * weights)) / size
-    direction, overlaps = point.gradient.copy(), []
-    for move, change in reversed(history):
-        overlaps.append(move @ direction)
-        direction -= overlaps[-1] * change
-    direction *= diagonal
-    for (move, change), overlap in zip(history, reversed(overlaps), strict=True):
-        direction += (overlap - change @ direction) * move
-    return direction
+def _overlaps(first: Array, second: Array, weights: Array) -> Array:
+    """For each two pairs, the weighted sum over cells of the product of their kernels."""
+    total = np.zeros((len(first), len(first)))
+    step = max(1, _CHUNK // max(second.size, 1))
+    for start in range(0, len(weights) if len(first) else 0, step):
+        rows = slice(start, start + step)
+        shares = first[:, rows, None] * (second[:, None] * np.sqrt(weights[rows]))
+        shares = shares.reshape(len(first), -1)
+        # Each atom is near only a few of the remote pairs.
+        near = np.flatnonzero(shares.max(axis=1) > 1e-12)
+        shares = np.maximum(shares[near], 1e-100)
+        total[np.ix_(near, near)] += shares @ shares.T
+    return total
+
+
+class _Directions:
+    """L-BFGS over a first guess that is Newton's method on the remote pairs.
+
+    Those trade mass with each other in groups that barely feel the rest, which is what
+    makes the problem stiff. For the others a diagonal is enough.
+    """
+
+    def __init__(self, weights: Array) -> None:
+        self.least_curvature = 1e-5 * weights / len(weights)
+        self.history: list[tuple[Array, Array]] = []
+        self.coupled, self.inverse = _NONE, np.empty((0, 0))
+
+    def _diagonal(self, point: _Point) -> Array:
+        """The curvature along a step that assumes each mass grows exponentially."""
+        size = np.abs(point.gradient) + 1e-100
+        return size / np.log1p(size / (point.curvature + self.least_curvature))
+
+    def couple(self, point: _Point, coupled: Array) -> None:
+        hessian = -point.coupling
+        np.fill_diagonal(hessian, self._diagonal(point)[coupled])
+        self.coupled, self.inverse, self.history = coupled, np.linalg.inv(hessian), []
+
+    def record(self, move: Array, change: Array) -> None:
+        if (product := move @ change) > 1e-30:
+            pair = move / np.sqrt(product), change / np.sqrt(product)
+            self.history = [*self.history[1 - _MEMORY :], pair]
+
+    def __call__(self, point: _Point) -> Array:
+        residual, overlaps = point.gradient.copy(), []
+        for move, change in reversed(self.history):
+            overlaps.append(move @ residual)
+            residual -= overlaps[-1] * change
+        direction = residual / self._diagonal(point)
+        direction[self.coupled] = self.inverse @ residual[self.coupled]
+        for (move, change), overlap in zip(self.history, overlaps[::-1], strict=True):
+            direction += (overlap - change @ direction) * move
+        return direction
 
 
 def _line_search(
     objective: _Objective, potential: Array, point: _Point, direction: Array
 ) -> tuple[Array, _Point]:
+    # One wild coordinate must not shorten the step of all the others.
+    if (clipped := direction.clip(-_LONGEST_MOVE, _LONGEST_MOVE)) @ point.gradient > 0:
+        direction = clipped
     slope = point.gradient @ direction
-    length = _LONGEST_STEP / max(np.abs(direction).max(), _LONGEST_STEP)
+    length = _LONGEST_MOVE / max(np.abs(direction).max(), _LONGEST_MOVE)
     while True:
         trial = objective(potential + length * direction)
         rise = trial.value - point.value + 1e-13 * (1 + abs(point.value))
@@ -125,54 +177,91 @@ def _line_search(
         length *= min(0.5, max(0.1, length * slope / (length * slope - rise) / 2))
 
 
+def _climb(
+    objective: _Objective,
+    potential: Array,
+    cost: Array,
+    is_settled: Callable[[_Point, Array], bool],
+    max_iter: int,
+) -> Solution:
+    """Maximise at one temperature, at which each pair's remoteness is ``cost``."""
+    remotest = np.argsort(-cost)[:_MOST_COUPLED]
+    coupled, next_hessian = remotest[cost[remotest] > _REMOTE_COST], 3
+    point, directions = objective(potential), _Directions(objective.problem.weights)
+    for n_iter in range(1, max_iter + 1):
+        direction = directions(point)
+        if settled := is_settled(point, direction):
+            break
+        if n_iter == next_hessian:
+            if n_iter > _PATIENCE:  # a stiff group must reach into the nearer pairs
+                coupled = remotest[: 2 * len(coupled) + 8]
+            # Spend no longer on Hessians than on the steps between them.
+            next_hessian += max(
+                4, len(coupled) * (len(coupled) + 100) // (6 * len(cost))
+            )
+            directions.couple(objective(potential, coupled), coupled)
+            direction = directions(point)
+        move, trial = _line_search(objective, potential, point, direction)
+        directions.record(move, point.gradient - trial.gradient)
+        potential, point = potential + move, trial
+    return Solution(point.value, potential, settled, n_iter)
+
+
 def _anneal(
     problem: LogProblem, stop: Stop, offset: float, cooling: float, precision: float
 ) -> Solution:
     weights = problem.weights
     left_cost, right_cost = problem.remoteness()
-    cost = left_cost + right_cost
-    slack = np.where(cost > _REMOTE_COST, cost, 0)
-    n_levels = max(0, int(np.ceil(np.log(cost.max() / _EASY_COST) / np.log(cooling))))
+    cost, share = left_cost + right_cost, left_cost / (left_cost + right_cost)
+    # A potential never drifts further than the narrower side's costs allow.
+    drift = np.minimum(cost, 2 * min(np.ptp(problem.left), np.ptp(problem.right)) + 1)
+    slack = np.where(cost > _REMOTE_COST, drift, 0)
+
+    def is_close(point: _Point, direction: Array) -> bool:
+        # In cells of the product measure: a remote pair must hold the right ones.
+        cells = np.abs(point.gradient) / weights * len(weights)
+        return (cells < precision * np.where(cost > _EASY_COST * heat, 0.3, 30)).all()
+
+    def is_final(point: _Point, direction: Array) -> bool:
+        residual = np.abs(point.gradient)
+        if stop.on_marginals:
+            return residual.sum() <= stop.relative
+        error = residual @ slack / heat + GAP_PER_GAIN * abs(point.gradient @ direction)
+        return (
+            error
+            <= stop.relative * (abs(point.value) + abs(offset) / heat)
+            + stop.absolute / heat
+        )
+
+    n_levels = max(0, int(np.ceil(np.log(drift.max() / _EASY_COST) / np.log(cooling))))
     potential, previous, n_iter = np.zeros(len(weights)), None, 0
+    entropy_is_negligible = False
     for level in range(n_levels, -1, -1):
-        temperature = cooling**level
-        objective = _Objective(problem, temperature, left_cost / cost)
-        point = objective(potential)
-        history: list[Array] = []
-        for _ in range(stop.max_iter):
-            n_iter += 1
-            direction = _direction(point, weights, history)
-            residual = np.abs(point.gradient)
-            if level:
-                settled = (residual / weights).max() < precision / len(weights)
-            elif stop.on_marginals:
-                settled = residual.sum() <= stop.relative
-            else:
-                error = residual @ slack + GAP_PER_GAIN * (point.gradient @ direction)
-                scale = abs(point.value) + abs(offset)
-                settled = error <= stop.relative * scale + stop.absolute
-            if settled:
-                break
-            move, trial = _line_search(objective, potential, point, direction)
-            change = point.gradient - trial.gradient
-            if (product := move @ change) > 1e-30:
-                pair = move / np.sqrt(product), change / np.sqrt(product)
-                history = [*history[1 - _MEMORY :], pair]
-            potential, point = potential + move, trial
-        if level:
-            # In units of cost, a potential is nearly linear in the temperature.
-            current = (potential - np.median(potential)) * temperature
-            trend = 0 if previous is None else (current - previous) / cooling
-            potential, previous = (current + trend) * cooling / temperature, current
-    return Solution(point.value, potential, settled, n_iter)
+        heat = cooling**level
+        objective = _Objective(problem, heat, share)
+        test = is_final if level == 0 or entropy_is_negligible else is_close
+        solution = _climb(objective, potential, cost / heat, test, stop.max_iter)
+        n_iter += solution.n_iter
+        if test is is_final:
+            break
+        # With wild outliers, cooling further would only exhaust float64's digits.
+        entropy_is_negligible = (
+            solution.value * stop.relative > 20 and not stop.on_marginals
+        )
+        # In units of cost, a potential is nearly linear in the temperature.
+        current = (solution.potential - np.median(solution.potential)) * heat
+        trend = 0 if previous is None else (current - previous) / cooling
+        potential, previous = (current + trend) * cooling / heat, current
+    value, potential = solution.value * heat, solution.potential * heat
+    return Solution(value, potential, solution.converged, n_iter)
 
 
 def solve_annealed(problem: LogProblem, stop: Stop, offset: float = 0.0) -> Solution:
     """The cross term of one problem: cooled quickly, and slowly if that fails."""
-    quick = _anneal(problem, stop.within(300), offset, cooling=4.0, precision=30.0)
+    quick = _anneal(problem, stop.within(300), offset, cooling=4.0, precision=1.0)
     if quick.converged:
         return quick
-    slow = _anneal(problem, stop, offset, cooling=2.0, precision=0.1)
+    slow = _anneal(problem, stop, offset, cooling=2.0, precision=0.03)
     return slow if slow.converged or slow.value > quick.value else quick
 
 
@@ -181,5 +270,5 @@ def side_plans(problem: LogProblem, potential: Array) -> list[Array]:
     left_cost, right_cost = problem.remoteness()
     plans: list[Array] = []
     share = left_cost / (left_cost + right_cost)
-    _Objective(problem, 1.0, share).evaluate(potential, plans)
+    _Objective(problem, 1.0, share)(potential, plans=plans)
     return plans

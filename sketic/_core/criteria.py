@@ -96,6 +96,11 @@ class Criterion(ABC):
         """Whether permuted orders need the slow, annealed solver."""
         return False
 
+    @property
+    def annealing_bytes(self) -> int:
+        """The memory of the annealed solver, where it is sure to be needed."""
+        return 0
+
 
 class Etic(Criterion):
     has_shortcut = True
@@ -158,6 +163,16 @@ class Etic(Criterion):
             converged &= bool(result.converged)
         return Values(cross - offset, converged)
 
+    @property
+    def annealing_bytes(self) -> int:
+        pairing = self.pairing
+        if pairing.largest_slack < _HOPELESS_SLACK:
+            return 0
+        left, right = pairing.left.n_atoms, pairing.right.n_atoms
+        return 8 * (
+            9 * min(pairing.n, left * right) * (left + right) + 6 * left * right
+        )
+
     def stalls(self) -> bool:
         pairing = self.pairing
         if not 0 < pairing.largest_slack < _HOPELESS_SLACK:
@@ -165,7 +180,9 @@ class Etic(Criterion):
         rng = np.random.default_rng(0)
         orders = np.array([rng.permutation(pairing.n) for _ in range(4)])
         transport = pairing.transport(pairing.right_sites(orders), np.float64)
-        solution = solve_cross(transport, Stop(relative=0.02, max_iter=20))
+        # On large problems even the few orders that are solved closely take too long.
+        tolerance = 1e-4 if pairing.n * pairing.left.n_atoms > 4e5 else 0.02
+        solution = solve_cross(transport, Stop(relative=tolerance, max_iter=20))
         return bool(to_numpy(solution.converged).mean() < 0.7)
 
 

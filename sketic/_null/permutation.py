@@ -19,7 +19,7 @@ from .orders import RUN, Orders
 N_SCORE_ORDERS = 64
 _N_PILOT = 8
 # In standard deviations of the null:
-_COARSE, _NEAR, _FINE, _TIE = 0.01, 0.03, 1e-4, 1e-3
+_COARSE, _NEAR, _FINE, _TIE = 0.01, 0.03, 1e-4, 2e-4
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
 _TASK_COST = 2e7  # about 30 ms
 
