@@ -10,7 +10,8 @@ power is then a maximum over stored rows.
 
 import argparse
 import time
-from itertools import combinations
+from functools import partial
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -26,29 +27,37 @@ from sketic._sample import Sample
 
 N_PERMUTATIONS = 199
 ALPHA = 0.05
-LAPLACE = {"metric_x": "euclidean", "metric_y": "euclidean"}
-POOL = {
-    "ETIC raw 1": ETICTest(),
-    "ETIC raw 4": ETICTest(4, 4),
-    "ETIC rank 1": ETICTest(marginals="rank"),
-    "ETIC rank 0.25": ETICTest(0.25, 0.25, marginals="rank"),
-    "ETIC raw Laplace 1": ETICTest(**LAPLACE),
-    **{
-        f"HSIC {marginals} {r}": HSICTest(r, r, marginals=marginals)
-        for marginals in ("raw", "rank")
-        for r in (0.05, 0.1, 0.25, 1)
-    },
-    **{
-        f"HSIC {marginals} {rx}/{ry}": HSICTest(rx, ry, marginals=marginals)
-        for marginals in ("raw", "rank")
-        for rx, ry in ((0.05, 1), (1, 0.05))
-    },
-    **{
-        f"HSIC {marginals} Laplace {r}": HSICTest(r, r, marginals=marginals, **LAPLACE)
-        for marginals in ("raw", "rank")
-        for r in (0.25, 1)
-    },
-}
+
+
+def both_ways(name, first, second, marginals):
+    """An unequal pair of kernels, once each way round, to keep the mix symmetric."""
+    tests = {}
+    for turned, (x, y) in enumerate(((first, second), (second, first))):
+        options = {f"{key}_x": value for key, value in x.items()}
+        options |= {f"{key}_y": value for key, value in y.items()}
+        tests[name + " turned" * turned] = HSICTest(marginals=marginals, **options)
+    return tests
+
+
+def make_pool():
+    pool = {"ETIC raw 1": ETICTest(), "ETIC rank 1": ETICTest(marginals="rank")}
+    near = {"metric": "neighbors"}
+    for kind in ("raw", "rank"):
+        for r in (0.25, 1):
+            pool[f"HSIC {kind} {r}"] = HSICTest(r, r, marginals=kind)
+        pool[f"HSIC {kind} neighbours 0.25"] = HSICTest(
+            0.25, 0.25, marginals=kind, metric_x="neighbors", metric_y="neighbors"
+        )
+        for name, first, second in (
+            ("0.02/4", {"bandwidth": 0.02}, {"bandwidth": 4}),
+            ("4 neighbours/4", near | {"scale": 4}, {"bandwidth": 4}),
+            ("4 neighbours/neighbours", near | {"scale": 4}, near),
+        ):
+            pool |= both_ways(f"HSIC {kind} {name}", first, second, kind)
+    return pool
+
+
+POOL = make_pool()
 
 
 def function_of_x(function):
@@ -60,8 +69,14 @@ def function_of_x(function):
     return shape
 
 
-def random_waves(x, rng):
-    return np.cos(np.outer(x, rng.normal(0, 4, 4)) + rng.uniform(0, 7, 4)).sum(axis=1)
+def random_waves(x, rng, frequency=4):
+    phases = np.outer(x, rng.normal(0, frequency, 4)) + rng.uniform(0, 7, 4)
+    return np.cos(phases).sum(axis=1)
+
+
+def random_path(n, noise, rng):
+    time = rng.uniform(0, 1, n)
+    return rng.normal([random_waves(time, rng, 12) for _ in "xy"], 0.25 * noise)
 
 
 def from_datasets(make, most_noise):
@@ -114,6 +129,8 @@ SHAPES = {
     "bump": function_of_x(lambda x, rng: np.exp(-3 * (x - rng.normal(0, 0.5)) ** 2)),
     "sawtooth": function_of_x(lambda x, rng: x * rng.uniform(0.5, 2) % 1),
     "random waves": function_of_x(random_waves),
+    "fine waves": function_of_x(partial(random_waves, frequency=12)),
+    "random path": random_path,
     "cross": from_datasets(datasets.make_cross, 0.3),
     "checkerboard": from_datasets(datasets.make_checkerboard, 0.1),
     "closed curve": closed_curve,
@@ -133,7 +150,7 @@ def draw(seed):
     rng = np.random.default_rng(seed)
     labels = [rng.choice(names) for names in (list(SHAPES), LAYOUTS, MARGINALS)]
     shape, layout, marginals = labels
-    n, width = rng.choice([30, 50, 80]), rng.integers(2, 9)
+    n, width = rng.choice([30, 50, 80, 120]), rng.integers(2, 9)
     noise = rng.uniform(0.3, 1) * (0.6 if layout == "sparse" else 1)
     n_copies = width if layout == "copies" else 1
     X, Y = np.stack([SHAPES[shape](n, noise, rng) for _ in range(n_copies)], axis=2)
@@ -182,32 +199,24 @@ def default_mix():
 
 
 def report(scores, ms, labels):
-    print(f"{len(scores)} samples\n\n{'candidate':<26}power     ms")
+    print(f"{len(scores)} samples\n\n{'candidate':<44}power     ms")
     for name, cost in zip(POOL, ms, strict=True):
-        print(f"{name:<26}{rejections(scores, [name]).mean():.3f} {cost:6.1f}")
-    for first in (name for name in POOL if name.startswith("ETIC")):
-        print(f"\nGreedy additions to {first}")
-        mix = [first]
-        for _ in range(5):
-            power = {
-                name: rejections(scores, [*mix, name]).mean()
-                for name in POOL
-                if name not in mix
-            }
-            mix.append(max(power, key=power.get))
-            print(f"  + {mix[-1]:<24}{power[mix[-1]]:.3f}")
-    # A second ETIC candidate or a Laplace kernel costs far more at large n.
-    cheap = [name for name in POOL if "Laplace" not in name]
-    mixes = [
-        (first, *others)
-        for first in cheap
-        if first.startswith("ETIC")
-        for others in combinations([name for name in cheap if "HSIC" in name], 3)
+        print(f"{name:<44}{rejections(scores, [name]).mean():.3f} {cost:6.1f}")
+    units = [
+        [name, f"{name} turned"] if f"{name} turned" in POOL else [name]
+        for name in POOL
+        if name.startswith("HSIC") and not name.endswith("turned")
     ]
-    power = {mix: rejections(scores, mix).mean() for mix in mixes}
-    print("\nThe best mixes of one ETIC and three HSIC with Gaussian kernels")
-    for mix in sorted(power, key=power.get, reverse=True)[:5]:
-        print(f"  {power[mix]:.3f} {', '.join(mix)}")
+    for size in (2, 3, 4):
+        mixes = [
+            (first, *chain(*others))
+            for first in ("ETIC raw 1", "ETIC rank 1")
+            for others in combinations(units, size)
+        ]
+        power = {mix: rejections(scores, mix).mean() for mix in mixes}
+        print(f"\nThe best mixes of one ETIC and {size} kinds of HSIC")
+        for mix in sorted(power, key=power.get, reverse=True)[:4]:
+            print(f"  {power[mix]:.3f} {', '.join(mix)}")
     rejected = rejections(scores, default_mix())
     print(f"\nThe default: {', '.join(default_mix())}\n  power {rejected.mean():.3f}")
     for column in np.transpose(labels):
@@ -217,7 +226,7 @@ def report(scores, ms, labels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--samples", type=int, default=2500)
+    parser.add_argument("--samples", type=int, default=3000)
     parser.add_argument(
         "--cache", type=Path, help="an .npz of scores to write or reuse"
     )

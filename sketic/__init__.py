@@ -1,6 +1,6 @@
 """Dependence of any shape between variables, inside scikit-learn."""
 
-from . import datasets
+from . import datasets, plot
 from ._adaptive import AdaptiveTest
 from ._independence import ETICResult, ETICTest, HSICTest, etic_test
 from ._pairwise import pairwise_etic
@@ -30,6 +30,7 @@ __all__ = [
     "etic_test",
     "hsic",
     "pairwise_etic",
+    "plot",
     "power_curve",
     "tensor_sinkhorn",
 ]

@@ -1,8 +1,12 @@
 """The candidates of ``AdaptiveTest()``."""
 
+from typing import Any
+
 from ._independence import CriterionTest, ETICTest, HSICTest
 from ._input import looks_like_classes
 from ._sample import Sample
+
+_MOST_ROWS_FOR_NEIGHBORS = 500  # their kernels are dense, even for one column
 
 
 def default_tests(sample: Sample, permute: str) -> list[CriterionTest]:
@@ -12,12 +16,22 @@ def default_tests(sample: Sample, permute: str) -> list[CriterionTest]:
     rank = "block_rank" if within else "rank"
     # Chosen with benchmarks/choose_default.py. ETIC sees trends, narrow kernels see
     # local shapes, and ranks see small-scale columns and tame heavy tails.
-    tests = [
-        ETICTest(),
-        HSICTest(0.25, 0.25),
-        HSICTest(marginals=rank),
-        HSICTest(0.25, 0.25, marginals=rank),
-    ]
+    tests = [ETICTest(), HSICTest(0.25, 0.25), HSICTest(0.25, 0.25, marginals=rank)]
+    by_neighbors = sample.n <= _MOST_ROWS_FOR_NEIGHBORS
+    if not by_neighbors:
+        tests.append(HSICTest(marginals=rank))
+    # Fine detail on one side against a broad view of the other, each way round.
+    for side, broad in zip(sample.sides, "yx", strict=True):
+        wide: dict[str, Any] = {f"bandwidth_{broad}": 4}
+        fine = side.side
+        if by_neighbors:
+            near: dict[str, Any] = {f"metric_{fine}": "neighbors", f"scale_{fine}": 4}
+            tests.append(HSICTest(**near, **wide))
+            near[f"metric_{broad}"] = "neighbors"
+            tests.append(HSICTest(marginals=rank, **near))
+        elif side.columns.categorical.tolist() == [False]:
+            wide[f"bandwidth_{fine}"] = 0.02
+            tests.append(HSICTest(marginals=rank, **wide))
     y = sample.sides[1].columns
     if y.values.shape[1] == 1 and not y.categorical[0]:
         values = y.dense()[:, 0]

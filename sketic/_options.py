@@ -99,7 +99,7 @@ class Options:
             if not (isinstance(metric, str) or callable(metric)):
                 raise ValueError(
                     f"metric_{side} must be a SciPy metric name, 'categorical', "
-                    f"'precomputed' or a callable; got {metric!r}."
+                    f"'neighbors', 'precomputed' or a callable; got {metric!r}."
                 )
             if not (isinstance(scale, str) and scale == "median"):
                 check_positive(f"scale_{side}, unless it is 'median',", scale)

@@ -47,7 +47,9 @@ def etic(
         given to a test, and is ``"rank"`` without them.
     metric_x, metric_y : str or callable, default="sqeuclidean"
         A SciPy metric name, a function of two rows, ``"categorical"`` (0 if two rows
-        are equal, else 1) or ``"precomputed"`` (the side is its distance matrix).
+        are equal, else 1), ``"neighbors"`` (the number of rows nearer to one of two
+        rows than the other is, averaged over both) or ``"precomputed"`` (the side is
+        its distance matrix).
     scale_x, scale_y : "median" or float, default="median"
         What distances are divided by: the median of the positive ones, or a number,
         which gives the weighted quadratic cost.

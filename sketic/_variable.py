@@ -16,6 +16,7 @@ from ._input import Columns, distinct_rows
 from ._memory import check_memory
 from ._options import Options
 
+_EUCLIDEAN = ("sqeuclidean", "neighbors")
 _FEW_VALUES = 28  # up to here a column's own values are the fewest atoms
 _FEATURE_DIMENSIONS = 20  # wider data keeps this many principal components
 
@@ -85,11 +86,11 @@ class Variable:
             check_memory(24 * n * width, options.memory_limit, cure)
         values, is_text = columns.dense(), columns.categorical
         if metric == "categorical" or (
-            metric == "sqeuclidean" and width == 1 and is_text[0]
+            metric in _EUCLIDEAN and width == 1 and is_text[0]
         ):
             first, index, counts = distinct_rows(values)
             return Cloud(values[first], counts, index, "categorical", scale or 1.0)
-        if is_text.any() and metric not in ("sqeuclidean", "hamming"):
+        if is_text.any() and metric not in (*_EUCLIDEAN, "hamming"):
             raise ValueError(
                 f"{option}={metric!r} needs numbers, but "
                 f"{columns.describe(int(is_text.argmax()))} is categorical. Encode it, "
@@ -100,14 +101,17 @@ class Variable:
         elif options.marginals != "raw":
             blocks = self.blocks if options.marginals == "block_rank" else None
             values = np.where(is_text, values, ranks(values, blocks))
-        if metric != "sqeuclidean":
+        if metric not in _EUCLIDEAN:
             return Cloud(values, np.ones(n, int), np.arange(n), metric, scale, option)
         points, unit = centred(values[:, ~is_text] if is_text.any() else values)
         _check_range(points, columns.name)
-        if scale is not None:
+        if scale is not None and metric == "sqeuclidean":
             points *= unit / np.sqrt(scale)
         if is_text.any():
             points = _with_indicators(points, values[:, is_text], options.memory_limit)
+        if metric == "neighbors":
+            first, index, counts = distinct_rows(points)
+            return Cloud(points[first], counts, index, metric, scale)
         return _euclidean_support(points, None if scale is None else 1.0)
 
 

@@ -305,6 +305,14 @@ def test_adaptive_refits_a_pipeline_on_each_permutation():
     assert test.fit(X, X[7] + y / 3).pvalue_ == 0.025
 
 
+@pytest.mark.parametrize("n", [100, 600])
+def test_adaptive_finds_a_fast_sine(n):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(n, 1))
+    y = np.sin(50 * X[:, 0]) + rng.normal(size=n) / 3
+    assert AdaptiveTest(n_permutations=199, random_state=0).fit(X, y).pvalue_ == 0.005
+
+
 def test_adaptive_finds_dependence_in_a_small_column():
     rng = np.random.default_rng(0)
     age, income = rng.uniform(20, 70, 100), rng.lognormal(10, 0.5, 100)

@@ -121,6 +121,14 @@ def test_callable_and_categorical_metrics():
         assert value == pytest.approx(expected, 1e-4)
 
 
+def test_neighbors_metric():
+    rng = np.random.default_rng(0)
+    x, y = rng.poisson(2, (40, 2)), rng.normal(size=40)
+    nearer = rankdata(squared(x), "min", axis=1) - 1
+    expected = hsic((nearer + nearer.T) / 2, y, metric_x="precomputed", scale_x=4)
+    assert hsic(x / 10, y, metric_x="neighbors", scale_x=4) == pytest.approx(expected)
+
+
 def test_ranks():
     x, y = np.random.default_rng(0).poisson(20, (2, 40, 2))
     ranked = [(rankdata(side, axis=0) - 0.5) / 40 for side in (x, y)]

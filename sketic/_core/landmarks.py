@@ -1,6 +1,7 @@
 """A few sites that stand in for many: each sample moves to the nearest one."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
@@ -44,6 +45,11 @@ def landmarks(support: Support, count: int, rng: np.random.Generator) -> Cloud:
         return _cluster(support, count, rng)
     if len(support.counts) <= count:
         return support
+    if support.metric == "neighbors":
+        clusters = _cluster(
+            replace(support, metric="sqeuclidean", scale=None), count, rng
+        )
+        return replace(clusters, metric="neighbors", scale=support.scale)
     if support.metric == "categorical":
         sites = np.argsort(-support.counts, kind="stable")[:count]
         labels = np.full(len(support.counts), count - 1)

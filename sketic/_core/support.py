@@ -72,6 +72,10 @@ class Cloud:
             return squareform(self.points, checks=False)
         if self.metric == "sqeuclidean":
             return squared_distances(self.points)
+        if self.metric == "neighbors":
+            return _neighbor_ranks(
+                squareform(squared_distances(self.points)), self.counts
+            )
         try:
             distances = pdist(self.points, self.metric)
         except ValueError as error:
@@ -89,6 +93,21 @@ class Cloud:
 
 
 Support = Line | Cloud
+
+
+def _neighbor_ranks(distances: Array, counts: Array) -> Array:
+    """For two sites, the mean number of samples nearer to one than the other is."""
+    order = np.argsort(distances, axis=1)
+    ordered, nearer = (
+        np.take_along_axis(distances, order, 1),
+        np.cumsum(counts[order], 1),
+    )
+    # Distances that differ only by rounding are tied, and take the lower rank.
+    farther = ordered[:, 1:] > ordered[:, :-1] * (1 + 1e-6)
+    ranks = np.zeros(distances.shape)
+    ordered_ranks = np.maximum.accumulate(nearer[:, :-1] * farther, axis=1)
+    np.put_along_axis(ranks, order[:, 1:], ordered_ranks, 1)
+    return squareform((ranks + ranks.T) / 2, checks=False)
 
 
 def squared_distances(points: Array) -> Array:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from .._core.arrays import Array
 from .._input import Columns
@@ -13,20 +12,23 @@ from .ranker import Ranker, cap_levels
 from .screen import Comparison, as_slice, column_blocks
 from .tables import Target, solve_column, solve_tables
 
+_ENTRIES_PER_BLOCK = 2**21  # few groups, since each comparison visits them all
 _POOL = 1000
+# Redundancy only weighs the scores, so two digits of it are enough.
 _MOST_ROWS = 5000
 _REDUNDANCY_TOL = 0.01
+_REFINEMENT = 0.6
 
 
 class Between:
     """Sorts every column once, for any number of comparisons."""
 
-    def __init__(self, table: Columns, options: Options) -> None:
+    def __init__(self, table: Columns, options: Options, refinement: float = 1) -> None:
         self.table, self.options = cap_levels(table), options
-        ranker = Ranker(len(table), options.bandwidth_x)
+        ranker = Ranker(len(table), options.bandwidth_x, refinement)
         self.groups = [
             group
-            for part in column_blocks(table, dense=False)
+            for part in column_blocks(table, dense=False, size=_ENTRIES_PER_BLOCK)
             for group in ranker.groups(self.table.take(as_slice(part)), part)
         ]
         self.places = {
@@ -80,10 +82,12 @@ def pick_nonredundant(
     """
     pool = order[: max(_POOL, 4 * k)]
     table = table.take(pool)
-    if len(table) > _MOST_ROWS and not sparse.issparse(table.values):
+    if len(table) > _MOST_ROWS:
         rows = np.random.default_rng(seed).choice(len(table), _MOST_ROWS, replace=False)
-        table = replace(table, values=table.values[rows])
-    between = Between(table, Options(marginals="rank", tol=_REDUNDANCY_TOL))
+        table = replace(table, values=table.values[np.sort(rows)])
+    between = Between(
+        table, Options(marginals="rank", tol=_REDUNDANCY_TOL), _REFINEMENT
+    )
     merit, left = relevance[pool].copy(), np.ones(len(pool), bool)
     chosen, scores, converged = np.zeros(k, np.intp), np.zeros(k), between.converged
     for step in range(k):

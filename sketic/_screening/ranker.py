@@ -43,14 +43,14 @@ class Ranker:
 
     def __init__(self, n: int, bandwidth: float, refinement: float = 1) -> None:
         self.n, self.bandwidth = n, bandwidth
-        self.dtype = np.float32 if refinement == 1 else np.float64
+        self.dtype = np.float32 if refinement <= 1 else np.float64
         # Measured to keep the statistic within 1e-4 of its exact value.
         enough = max(5 + 9.6 / np.sqrt(bandwidth), 10)
         self.n_nodes = min(int(refinement * enough), _MOST_NODES)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker rebuilds the large basis sooner than it would receive it.
-        return {key: item for key, item in vars(self).items() if key != "_legendre"}
+        return {key: item for key, item in vars(self).items() if key[0] != "_"}
 
     @cached_property
     def _legendre(self) -> tuple[Array, Array]:
@@ -72,7 +72,16 @@ class Ranker:
             values = table.values if everything else table.values[:, picked]
             for runs in sort_columns(values):
                 runs.columns = positions[picked[runs.columns]]
-                yield from self._split(runs, is_text)
+                if runs.is_untied and not is_text:
+                    yield replace(self._untied, columns=runs.columns, rows=runs.rows)
+                else:
+                    yield from self._split(runs, is_text)
+
+    @cached_property
+    def _untied(self) -> Group:
+        """What all columns without ties share."""
+        rows = np.arange(self.n)[None]
+        return next(self._split(Runs.untied(np.arange(1), rows), is_text=False))
 
     def _split(self, runs: Runs, is_text: bool) -> Iterator[Group]:
         """Group by number of atoms, or by the rule that interpolates."""
@@ -152,7 +161,9 @@ class Ranker:
 
     def _own_rule(self, places: Array, is_gap: Array, counts: Array) -> _Nodes:
         """The Gauss rule of each column's own ranks."""
-        (p, n_runs), size = counts.shape, self.n_nodes
+        # It needs fewer nodes, unless gaps leave only a few rows to interpolate.
+        size = self.n_nodes if is_gap.any() else 5 * self.n_nodes // 6
+        p, n_runs = counts.shape
         basis = np.zeros((p, n_runs, size + 1), self.dtype)
         basis[:, :, -1] = is_gap
         nodes, weights = np.zeros((2, p, size + 1))

@@ -28,6 +28,13 @@ class Runs:
     sizes: Array  # (p,) the number of runs; or one shared number
     has_gaps: Array  # (p,)
     zero_run: Array = None  # (p,) the run that holds the unstored zeros
+    is_untied: bool = False
+
+    @classmethod
+    def untied(cls, columns: Array, rows: Array) -> "Runs":
+        n = rows.shape[1]
+        runs = np.arange(n)[None], np.ones(n, np.intp), np.array([n])
+        return cls(n, columns, rows, *runs, np.zeros(1, bool), is_untied=True)
 
     @cached_property
     def starts(self) -> Array:
@@ -59,15 +66,25 @@ class Runs:
 
     def median_squared_gap(self) -> Array:
         """Each column's median positive squared difference of scaled ranks."""
-        present, starts, owner = self.present, self.starts, self.owner
-        keys = self.doubled_ranks + 4 * self.n * owner
+        present, starts = self.present, self.starts
+        keys = self.doubled_ranks + 4 * self.n * self.owner
         below = np.concatenate([[0], np.cumsum(present)])
         n_pairs = (self.n_present**2 - np.add.reduceat(present**2, starts)) // 2
         own = np.add.reduceat(present * below[1:], starts)
 
+        n_keys, by_key = 4 * self.n * len(starts), None
+        if n_keys < 32 * len(keys):  # a look-up table pays unless runs are few
+            by_key = below.repeat(np.diff(keys, prepend=0, append=n_keys))
+
         def pairs_within(gap: Array) -> Array:
-            reach = np.searchsorted(keys, keys + gap[owner], "right")
-            return np.add.reduceat(present * below[reach], starts) - own
+            reach = gap.repeat(self.sizes)
+            reach += keys
+            if by_key is None:
+                reached = below.take(np.searchsorted(keys, reach, "right"))
+            else:
+                reached = by_key.take(reach)
+            reached *= present
+            return np.add.reduceat(reached, starts) - own
 
         def select(rank: Array, low: Array, high: Array) -> Array:
             while (low < high).any():
@@ -83,6 +100,9 @@ class Runs:
         high = np.minimum(centre + margin, 2 * self.n)
         lower = select((n_pairs - 1) // 2, np.maximum(centre - margin, 0), high)
         straddles = (pairs_within(lower) <= n_pairs // 2) & (n_pairs > 0)
+        # The next gap is nearly always the next whole rank.
+        near = np.minimum(lower + 2, high)
+        high = np.where(pairs_within(near) > n_pairs // 2, near, high)
         upper = select(n_pairs // 2, lower, np.where(straddles, high, lower))
         squares = (lower**2 + upper**2) / 2 / (2 * np.maximum(self.n_present, 1)) ** 2
         return np.where(n_pairs > 0, squares, 1.0)
@@ -120,15 +140,7 @@ def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
         order, strict = _sort_untied(entries if hopeful.all() else entries[hopeful])
         untied[hopeful] = strict
         if strict.any():
-            yield Runs(
-                n,
-                columns[untied],
-                order if strict.all() else order[strict],
-                np.arange(n)[None],
-                np.ones(n, np.intp),
-                np.array([n]),
-                np.zeros(1, bool),
-            )
+            yield Runs.untied(columns[untied], order if strict.all() else order[strict])
     if not untied.all():
         yield _sort_tied(n, columns[~untied], entries[~untied])
 

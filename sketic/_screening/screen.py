@@ -19,7 +19,7 @@ from .ranker import Ranker, cap_levels
 from .resampling import Pattern, Sampler, resampled_log_pvalues
 from .tables import Target, against, column_sample, solve_column
 
-_ENTRIES_PER_TASK = 2**20
+_ENTRIES_PER_TASK = 2**19
 _COLUMNS_PER_TASK = 2048
 _REFINEMENT = 1.7
 _LARGEST_CORRECTION = np.log(2)
@@ -177,7 +177,9 @@ def _rank_within(table: Columns, blocks: Array) -> Columns:
     return replace(table, values=np.where(keep, values, ranks(values, blocks)))
 
 
-def column_blocks(table: Columns, dense: bool) -> list[Array]:
+def column_blocks(
+    table: Columns, dense: bool, size: int = _ENTRIES_PER_TASK
+) -> list[Array]:
     """Column positions in blocks of bounded size; sparse ones of like length together."""
     n, width = table.values.shape
     entries = np.full(width, n)
@@ -185,8 +187,8 @@ def column_blocks(table: Columns, dense: bool) -> list[Array]:
         stored = np.diff(table.values.indptr)
         entries = np.where(stored > n // 2, n, 2 * stored)
     order = np.argsort(entries, kind="stable")
-    load = np.cumsum(np.maximum(entries[order], _ENTRIES_PER_TASK // _COLUMNS_PER_TASK))
-    return np.split(order, np.flatnonzero(np.diff((load - 1) // _ENTRIES_PER_TASK)) + 1)
+    load = np.cumsum(np.maximum(entries[order], size // _COLUMNS_PER_TASK))
+    return np.split(order, np.flatnonzero(np.diff((load - 1) // size)) + 1)
 
 
 def screen(

@@ -1,0 +1,7 @@
+"""Doctests that import torch are collected only where it is installed."""
+
+from importlib.util import find_spec
+
+collect_ignore = ["doc/conf.py", "doc/auto_examples", "doc/generated", "doc/_build"]
+if find_spec("torch") is None:
+    collect_ignore += ["sketic/nn.py", "sketic/_autograd.py", "doc/torch.rst"]

@@ -1,0 +1,30 @@
+"""Sphinx configuration."""
+
+import sketic
+
+project = "sketic"
+copyright = "2027, the sketic developers"
+release = sketic.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["_build"]
+templates_path = ["_templates"]
+html_theme = "pydata_sphinx_theme"
+html_title = "sketic"
+html_theme_options = {"navigation_with_keys": False}
+html_sidebars = {"index": [], "quick_start": [], "mathematics": []}
+
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "ignore_pattern": "main_job",
+    "within_subsection_order": "FileNameSortKey",
+    "download_all_examples": False,
+}
