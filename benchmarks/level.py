@@ -152,7 +152,8 @@ def fairness(target):
     cells = "".join(
         f"  {kind} {share:.3f}" for kind, share in zip(kinds, shares, strict=True)
     )
-    return f"{target + ' y':14}{cells}  {verdict((np.abs(np.log(4 * shares)) < np.log(1.5)).all())}"
+    fair = (np.abs(np.log(4 * shares)) < np.log(1.5)).all()
+    return f"{target + ' y':14}{cells}  {verdict(fair)}"
 
 
 def main():

@@ -94,22 +94,56 @@ ENTRIES = {
     "GridSearchCV 3": (search, 3, 1, 0, 2000, None, 0),
     **{
         f"etic_classif 100, {count} classes": (
-            sketic.etic_classif, 100, 1, count, 10**5, mutual_info_classif, 2000
+            sketic.etic_classif,
+            100,
+            1,
+            count,
+            10**5,
+            mutual_info_classif,
+            2000,
         )
         for count in (2, 100)
     },
     "etic_regression 100": (
-        sketic.etic_regression, 100, 1, 0, 10**5, mutual_info_regression, 2000
+        sketic.etic_regression,
+        100,
+        1,
+        0,
+        10**5,
+        mutual_info_regression,
+        2000,
     ),
     "nonredundant 100": (selecting("nonredundant"), 100, 1, 2, 10**5, None, 0),
     "joint 100": (selecting("joint"), 100, 1, 2, 10**5, None, 0),
-    "pairwise_etic 30": (lambda X, y: sketic.pairwise_etic(X), 30, 1, 0, 2000, dcor_matrix, 2000),
-    "ETICProjection 10": (lambda X, y: sketic.ETICProjection().fit(X, y), 10, 1, 0, 2000, None, 0),
+    "pairwise_etic 30": (
+        lambda X, y: sketic.pairwise_etic(X),
+        30,
+        1,
+        0,
+        2000,
+        dcor_matrix,
+        2000,
+    ),
+    "ETICProjection 10": (
+        lambda X, y: sketic.ETICProjection().fit(X, y),
+        10,
+        1,
+        0,
+        2000,
+        None,
+        0,
+    ),
     "PositiveRandomFeatures 10": (
-        sketic.PositiveRandomFeatures().fit_transform, 10, 1, 0, 10**5, None, 0
+        sketic.PositiveRandomFeatures().fit_transform,
+        10,
+        1,
+        0,
+        10**5,
+        None,
+        0,
     ),
     "ETICLoss 10": (loss, 10, 10, 0, 200, None, 0),
-}  # fmt: skip
+}
 NUMBERS_ONLY = ("ETICProjection", "PositiveRandomFeatures", "ETICLoss")
 FIXED_BANDWIDTH = ("Adaptive", "Grid", "pairwise", "ETICProjection", "Positive")
 

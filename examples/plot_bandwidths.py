@@ -25,7 +25,7 @@ search = GridSearchCV(ETICTest(n_permutations=0, random_state=0), grid, cv=folds
 
 # %%
 # Each cell is a held-out z-score. The trend is clearest through wide kernels, and the
-# sine shows only through a narrow one on x.
+# sine through a narrow one on x.
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 for ax, (title, sample) in zip(axes, samples.items(), strict=True):

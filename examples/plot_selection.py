@@ -21,7 +21,7 @@ folds = StratifiedKFold(5, shuffle=True, random_state=0)
 
 # %%
 # The bars are each column's own score. ``"marginal"`` takes the highest, copies
-# included. ``"nonredundant"`` passes over the copies for columns that say something new.
+# included. ``"nonredundant"`` passes over the copies for something new.
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
 for ax, strategy in zip(axes, ["marginal", "nonredundant"], strict=True):

@@ -1,6 +1,5 @@
 """One valid p-value over many tests, on shared permutations."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,56 +9,14 @@ from sklearn.pipeline import Pipeline
 
 from ._base import BaseTest
 from ._core.arrays import Array
-from ._core.criteria import Accuracy, Values
 from ._default_tests import default_tests
 from ._independence import CriterionTest, ETICTest
-from ._input import read_columns
 from ._null.permutation import N_SCORE_ORDERS, PermutationNull, Statistic, pvalue
 from ._options import Options, Seed
 from ._parallel import one_blas_thread
+from ._refitted import Refitted
 from ._sample import Sample, normalised
 from ._statistics import warn_unless
-
-
-@dataclass(eq=False)
-class _Refitted:
-    """A pipeline's statistic, with its first steps fitted anew on each order of y."""
-
-    pipeline: Pipeline
-    X: Any
-    y: Any
-    seed: int
-    blocks: Array
-    cost = 1e7
-    has_shortcut = False
-
-    def __post_init__(self) -> None:
-        self.kind = self.pipeline[-1]._kind
-        self.options = Options.pick(vars(self.pipeline[-1]))
-        # Chosen from the size alone, so that it treats every order alike.
-        sample = self.sample(np.arange(len(read_columns(self.y, "y"))))
-        self.method = sample.method_by_size(self.kind, self.options)
-
-    def sample(self, order: Array) -> Sample:
-        y = self.y
-        if hasattr(y, "iloc"):
-            y = y.iloc[order].set_axis(y.index)
-        else:
-            y = y[order] if hasattr(y, "shape") else [y[row] for row in order]
-        if self.options.metric_y == "precomputed":
-            y = np.asarray(y)[:, order]
-        steps = clone(self.pipeline[:-1])
-        X = steps.fit_transform(self.X, y) if len(steps) else self.X
-        columns = read_columns(X, "the transformed X"), read_columns(y, "y")
-        return Sample.of(*columns, self.seed, self.blocks)
-
-    def values(self, orders: Array, accuracy: Accuracy | None = None) -> Values:
-        solved = [
-            self.sample(order).statistic(self.kind, self.options, self.method)
-            for order in orders
-        ]
-        values, converged = zip(*solved, strict=True)
-        return Values(np.array(values), all(converged))
 
 
 class AdaptiveTest(BaseTest):
@@ -73,7 +30,8 @@ class AdaptiveTest(BaseTest):
     ----------
     tests : list of estimators, default=None
         :class:`ETICTest` and :class:`HSICTest` objects, or pipelines that end in one.
-        A pipeline is refitted on each permutation. Their own options for the null
+        A pipeline is refitted on each permutation; its steps get ``blocks`` if they
+        take them, and a seed if they have none. The tests' own options for the null
         are not used. None gives a mix of ETIC and HSIC, on raw and ranked columns,
         or a plain ``ETICTest()`` if ``param_grid`` is set.
     param_grid : dict or list of dicts, default=None
@@ -185,7 +143,7 @@ class AdaptiveTest(BaseTest):
                 *(self._statistic(test, sample, X, y) for test, _ in candidates),
                 strict=True,
             )
-            refits = any(isinstance(item, _Refitted) for item in statistics)
+            refits = any(isinstance(item, Refitted) for item in statistics)
             limited = [n_jobs for n_jobs in jobs if n_jobs != self.n_jobs]
             null = PermutationNull(
                 statistics,
@@ -220,7 +178,7 @@ class AdaptiveTest(BaseTest):
             "z_score": scores,
             "pvalue": pvalue(largest[1:], scores),
         }
-        self.statistic_ = float(largest[0])
+        self.statistic_ = float(largest[0]) + 0.0
         return self
 
     def score(self, X: Any, y: Any, blocks: Any = None) -> float:
@@ -251,7 +209,7 @@ class AdaptiveTest(BaseTest):
 
     def _given_tests(self) -> list[Any]:
         if self.tests is None:
-            return [] if self.param_grid is None else [ETICTest()]
+            return [ETICTest()] if self.param_grid else []
         tests = (
             list(self.tests) if isinstance(self.tests, list | tuple) else [self.tests]
         )
@@ -268,7 +226,7 @@ class AdaptiveTest(BaseTest):
     def _candidates(
         self, tests: list[Any], sample: Sample
     ) -> list[tuple[Any, dict[str, Any]]]:
-        if self.param_grid is None:
+        if not self.param_grid:
             tests = tests or default_tests(sample, self.permute)
             return [(clone(test), _chosen_options(test)) for test in tests]
         return [
@@ -281,9 +239,9 @@ class AdaptiveTest(BaseTest):
         self, test: Any, sample: Sample, X: Any, y: Any
     ) -> tuple[Statistic, str, int | None]:
         if isinstance(test, Pipeline):
-            refitted = _Refitted(test, X, y, self._seed, sample.blocks)
+            refitted = Refitted(test, X, y, self._seed, sample.blocks, self.permute)
             return refitted, refitted.method, self.n_jobs
-        patient = self.tests is not None or self.param_grid is not None
+        patient = self.tests is not None or bool(self.param_grid)
         options = Options.pick(vars(test))
         return sample.criterion_to_permute(test._kind, options, self.n_jobs, patient)
 
@@ -297,7 +255,7 @@ class AdaptiveTest(BaseTest):
         values: Array,
     ) -> None:
         self.best_estimator_, self.best_params_ = test, params
-        if isinstance(statistic, _Refitted):
+        if isinstance(statistic, Refitted):
             sample, test = statistic.sample(np.arange(sample.n)), test[-1]
         norm = sample.norm(test._kind, Options.pick(vars(test)), method)
         self.effect_size_ = float(normalised(values[0], norm))

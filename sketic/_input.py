@@ -13,7 +13,13 @@ from ._core.arrays import Array
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
-_TIME_TYPES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+_TIME_TYPES = (
+    datetime.date,
+    datetime.time,
+    datetime.timedelta,
+    np.datetime64,
+    np.timedelta64,
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ def read_columns(data: Any, name: str, *, allow_gaps: bool = False) -> Columns:
             values = values.copy()
             values.sum_duplicates()
         columns = Columns(values, np.zeros(values.shape[1], bool), name)
-    elif hasattr(data, "columns"):
+    elif is_frame(data):
         columns = _read_frame(data, name)
     elif _is_categorical(data):
         columns = _stack([data], len(data), name, None)
@@ -105,7 +111,11 @@ def read_beside(data: Any, name: str, other: Any, other_columns: Columns) -> Col
         )
     if hasattr(data, "iloc") and hasattr(other, "iloc"):
         first, second = other.index, data.index
-        if not first.equals(second) and first.isin(second).all():
+        if (
+            not first.equals(second)
+            and first.isin(second).all()
+            and second.isin(first).all()
+        ):
             raise ValueError(
                 f"The indexes of {other_columns.name} and {name} hold the same labels "
                 f"in different orders. Use {name}.loc[{other_columns.name}.index] to "
@@ -118,6 +128,10 @@ def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None
     if blocks is None:
         return None
     return read_beside(blocks, "blocks", other, other_columns).row_codes()
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "columns") and hasattr(data, "dtypes")
 
 
 def frame_like(frame: Any, values: Array) -> Any:
@@ -148,7 +162,9 @@ def _is_categorical(series: Any) -> bool:
 def _read_frame(frame: Any, name: str) -> Columns:
     labels = list(frame.columns)
     if all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in frame.dtypes):
-        return Columns(frame.to_numpy(), np.zeros(len(labels), bool), name, labels)
+        values = frame.to_numpy()
+        if all(kind.kind == "f" for kind in frame.dtypes) or not _is_huge(values):
+            return Columns(values, np.zeros(len(labels), bool), name, labels)
     if hasattr(frame, "iloc"):
         return _stack([series for _, series in frame.items()], len(frame), name, labels)
     return _stack([frame[label] for label in labels], len(frame), name, labels)
@@ -176,7 +192,9 @@ def _read_array(data: Any, name: str) -> Columns:
     _check_real(values.dtype, name)
     if values.ndim == 1:
         values = values[:, None]
-    if values.dtype.kind in "fiub":
+    if values.dtype.kind in "fb" or (
+        values.dtype.kind in "iu" and not _is_huge(values)
+    ):
         return Columns(values, np.zeros(values.shape[1], bool), name)
     return _stack(list(values.T), len(values), name, None)
 
@@ -193,7 +211,11 @@ def _stack(series: list[Any], n: int, name: str, labels: list[Any] | None) -> Co
 def _read_column(series: Any, name: str) -> tuple[Array, bool]:
     values = np.asarray(series)
     _check_real(values.dtype, name)
+    if values.ndim != 1:
+        raise ValueError(f"{name} holds nested values. Give each its own column.")
     categorical = _is_categorical(series)
+    if values.dtype.kind in "iu" and not categorical and _is_huge(values):
+        return _distinct_floats(values), False
     if values.dtype.kind in "fiub" and not categorical:
         return values, False
     if values.dtype.kind in "mM" and not categorical:
@@ -208,10 +230,26 @@ def _read_column(series: Any, name: str) -> tuple[Array, bool]:
     if any(isinstance(item, complex) for item in present):
         _check_real(np.dtype(complex), name)
     numeric = (Real, Decimal, np.bool_, *_TIME_TYPES)
-    categorical = categorical or not all(isinstance(item, numeric) for item in present)
+    categorical = categorical or not all(
+        isinstance(item, numeric) or _is_period(item) for item in present
+    )
     numbers = range(len(present)) if categorical else map(_as_number, present)
     lookup = dict(zip(present, numbers, strict=True))
     return np.array([lookup.get(item, np.nan) for item in items], float), categorical
+
+
+def _is_huge(numbers: Array) -> bool:
+    """Whether float64 could merge some of these, were they integers."""
+    return bool(numbers.size) and not -(2**53) < numbers.min() <= numbers.max() < 2**53
+
+
+def _distinct_floats(integers: Array) -> Array:
+    """The nearest floats, nudged apart where large identifiers would merge."""
+    distinct, index = np.unique(integers, return_inverse=True)
+    signs, steps = np.where(distinct < 0, -1, 1), np.arange(len(distinct))
+    places = signs * np.abs(distinct.astype(np.float64)).view(np.int64)
+    places = np.maximum.accumulate(places - steps) + steps
+    return (signs * np.abs(places).view(np.float64))[index]
 
 
 def _is_missing(item: Any) -> bool:
@@ -220,7 +258,15 @@ def _is_missing(item: Any) -> bool:
     return isinstance(item, (Real, Decimal, *_TIME_TYPES)) and item != item
 
 
+def _is_period(item: Any) -> bool:
+    return type(item).__name__ == "Period"
+
+
 def _as_number(item: Any) -> float:
+    if _is_period(item):
+        return item.ordinal
+    if isinstance(item, datetime.time):
+        item = datetime.datetime.combine(_EPOCH, item)
     if isinstance(item, datetime.datetime) and item.tzinfo is not None:
         return item.timestamp()
     if isinstance(item, (datetime.date, np.datetime64)):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._core.arrays import Array
-from ._input import frame_like, read_columns
+from ._input import frame_like, is_frame, read_columns
 from ._memory import check_memory
 from ._options import Options, Seed, check_jobs, check_positive, draw_seed
 from ._parallel import one_blas_thread, run_tasks
@@ -111,7 +111,7 @@ def _row(column: int, between: Between, seed: int | None) -> tuple[Array, Array,
 
 
 def _labelled(matrix: Array, X: Any) -> Any:
-    if not hasattr(X, "columns"):
+    if not is_frame(X):
         return matrix
     frame = frame_like(X, matrix)
     return frame.set_axis(X.columns) if hasattr(X, "iloc") else frame

@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import false_discovery_control
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
@@ -15,7 +16,7 @@ from ._base import require_blocks, require_table
 from ._core.arrays import Array
 from ._core.criteria import Etic
 from ._independence import z_score
-from ._input import Columns, as_array, frame_like, frame_values, read_pair
+from ._input import Columns, as_array, frame_like, frame_values, is_frame, read_pair
 from ._interactions import eliminate
 from ._memory import check_memory
 from ._null.orders import Orders
@@ -203,7 +204,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         elif self.strategy == "nonredundant":
             with one_blas_thread():
                 chosen, self.step_scores_, converged = pick_nonredundant(
-                    table, order, self.scores_, k, len(kept), seed
+                    table, order, self.scores_, k, len(kept), strata, seed
                 )
             order = _put_first(chosen, order)
         elif self.strategy == "joint":
@@ -225,7 +226,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
             check_positive("fdr", self.fdr, below=1)
             if self.strategy != "marginal":
                 raise ValueError(
-                    f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k instead."
+                    f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k."
                 )
         if blocks is not None and self.strategy == "joint":
             raise ValueError(
@@ -273,8 +274,9 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         array, DataFrame or sparse matrix of shape (n_samples, n_selected)
             With ``set_output``, a frame keeps its dtypes.
         """
-        if not hasattr(X, "columns"):
-            return super().transform(X if hasattr(X, "shape") else as_array(X, "X"))
+        if not is_frame(X):
+            kept = super().transform(X if sparse.issparse(X) else as_array(X, "X"))
+            return X[:, self.get_support()] if np.ma.isMaskedArray(X) else kept
         # scikit-learn would convert every column, and cannot for dates or pd.NA. A row
         # of zeros lets it check the names, and shows which container set_output wants.
         probe = super().transform(frame_like(X, np.zeros((1, len(X.columns)))))
@@ -342,7 +344,8 @@ def _count(k: Any, table: Columns, n_kept: int) -> int:
         raise ValueError(f"keep names {n_kept} columns, more than k={k}. Raise k.")
     if count > width:
         warnings.warn(
-            f"k={k} is greater than n_features={width}. All the features will be returned.",
+            f"k={k} is greater than n_features={width}. All the features will be "
+            "returned.",
             UserWarning,
             stacklevel=3,
         )
@@ -363,7 +366,8 @@ def _positions(keep: Any, table: Columns) -> Array:
             positions.append(int(item) % width)
         else:
             raise ValueError(
-                f"keep must hold column names of X or positions below {width}; got {item!r}."
+                f"keep must hold column names of X or positions below {width}; "
+                f"got {item!r}."
             )
     return np.array(list(dict.fromkeys(positions)), np.intp)
 

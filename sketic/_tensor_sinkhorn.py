@@ -97,6 +97,17 @@ def tensor_sinkhorn(
         f[rows, columns] = solution.potential
     g = -_log_sandwich(logs[0].T, log_a + f, logs[1])
     f = -_log_sandwich(logs[0], log_b + g, logs[1].T)
+    if converged and not (K1.all() and K2.all()):
+        # Zeros were given a large finite cost, so see whether the plan needed them.
+        allowed = [
+            np.where(log > _LOG_OF_ZERO, log, 1e3 * _LOG_OF_ZERO) for log in logs
+        ]
+        mass = log_a + f + _log_sandwich(allowed[0], log_b + g, allowed[1].T)
+        if np.exp(mass).sum() < 1 - 1e-9:
+            raise ValueError(
+                "The zeros in K1 and K2 leave no way to move A to B. If they have "
+                "underflowed, raise the regularization."
+            )
     warn_unless(converged)
     return SinkhornResult(
         float(np.vdot(A, f) + np.vdot(B, g)), f, g, converged, solution.n_iter

@@ -130,12 +130,16 @@ def ranks(values: Array, blocks: Array = None) -> Array:
     if blocks is None:
         return (rankdata(values, axis=0) - 0.5) / len(values)
     result = np.empty(values.shape)
-    for rows in np.split(np.argsort(blocks), np.cumsum(np.bincount(blocks))[:-1]):
+    for rows in block_rows(blocks):
         block = values[rows]
         order = rankdata(np.where(np.isnan(block), np.inf, block), axis=0)
         present = np.maximum(np.count_nonzero(~np.isnan(block), axis=0), 1)
         result[rows] = np.where(np.isnan(block), np.nan, (order - 0.5) / present)
     return result
+
+
+def block_rows(blocks: Array) -> list[Array]:
+    return np.split(np.argsort(blocks), np.cumsum(np.bincount(blocks))[:-1])
 
 
 def centred(values: Array) -> tuple[Array, float]:

@@ -12,7 +12,7 @@ def cost(points, bandwidth=1.0, metric="sqeuclidean"):
 
 
 def transport(a, b, costs):
-    """The least <costs, plan> + KL(plan | a x b), by a trust region on the semi-dual."""
+    """The least <costs, plan> + KL(plan | a x b), by Newton on the semi-dual."""
 
     def parts(f, heat):
         logits = f[:, None] - costs / heat + np.log(a)[:, None]

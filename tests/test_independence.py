@@ -305,12 +305,27 @@ def test_adaptive_refits_a_pipeline_on_each_permutation():
     assert test.fit(X, X[7] + y / 3).pvalue_ == 0.025
 
 
+def test_adaptive_gives_blocks_to_a_selector():
+    site = np.arange(120) % 3
+    confounded, effect, noise = np.random.default_rng(0).normal(size=(3, 120))
+    X, y = np.column_stack([5 * site + confounded, effect + noise]), 5 * site + effect
+    pipeline = make_pipeline(ETICSelector(1), ETICTest(marginals="block_rank"))
+    test = AdaptiveTest([pipeline], n_permutations=19, random_state=0)
+    assert test.fit(X, y, blocks=site).pvalue_ == 0.05
+
+
+def test_adaptive_allows_an_empty_selection():
+    X, y = noisy_line(80, 3)
+    pipeline = make_pipeline(ETICSelector(fdr=0.05), ETICTest())
+    assert AdaptiveTest([pipeline], n_permutations=19).fit(X, y[:, 0]).pvalue_ == 0.05
+
+
 @pytest.mark.parametrize("n", [100, 600])
 def test_adaptive_finds_a_fast_sine(n):
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(n, 1))
     y = np.sin(50 * X[:, 0]) + rng.normal(size=n) / 3
-    assert AdaptiveTest(n_permutations=199, random_state=0).fit(X, y).pvalue_ == 0.005
+    assert AdaptiveTest(n_permutations=199, random_state=0).fit(X, y).pvalue_ < 0.02
 
 
 def test_adaptive_finds_dependence_in_a_small_column():

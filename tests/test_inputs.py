@@ -420,6 +420,20 @@ def test_a_bad_distance_matrix(spoil, message, pair):
         etic(spoil(squareform(pdist(pair[0]))), pair[1], metric_x="precomputed")
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, list, lambda v: pd.DataFrame({"id": v})])
+@pytest.mark.parametrize("offset", [2**60, -(2**62)])
+def test_huge_identifiers_stay_distinct(wrap, offset, rng):
+    site = np.arange(120) % 3
+    x, y = rng.normal(site, 0.5, (2, 120))
+    huge = wrap(site + offset)
+    assert etic(x, huge, metric_y="categorical") == etic(
+        x, site, metric_y="categorical"
+    )
+    np.testing.assert_array_equal(etic_classif(x, huge), etic_classif(x, site))
+    results = [etic_test(x, y, blocks=ids, random_state=0) for ids in (huge, site)]
+    assert results[0].pvalue == results[1].pvalue
+
+
 def test_a_sparse_gap_is_located():
     X = sparse.csr_array(np.array([[0, 1], [0, np.nan], [2, 0]]))
     with pytest.raises(ValueError, match="column 1 of X contains NaN"):

@@ -17,7 +17,7 @@ from sketic import (
     etic_regression,
     pairwise_etic,
 )
-from sketic._screening.resampling import all_tables
+from sketic._screening.sampler import all_tables
 
 
 def assorted_columns(y, rng):
@@ -180,8 +180,27 @@ def test_blocks(discrete):
         X, y, score = X > 1, y > 1, etic_classif
     assert np.median(score(X, y)[1]) < 1e-3
     pvalues = score(X, y, blocks=site)[1]
-    assert pvalues[:2].max() < 0.01
+    assert pvalues[:2].max() < 1e-3
     assert np.mean(pvalues[2:] <= 0.05) < level_bound(0.05, 298)
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_matched_pairs_have_no_floor(jitter):
+    rng = np.random.default_rng(1)
+    pair, case = np.divmod(np.arange(120), 2)
+    x = rng.normal(0, 3, 60).round()[pair] + case + jitter * rng.normal(size=120)
+    assert 2.0**-60 < etic_classif(x, case, blocks=pair)[1][0] < 1e-6
+    y = (x + rng.normal(size=120)).round()
+    assert etic_regression(y, y, blocks=pair)[1][0] < 1e-4
+
+
+@pytest.mark.parametrize("bandwidth", [0.003, 0.02, 0.1])
+def test_level_at_narrow_bandwidths(bandwidth):
+    width = 150 if bandwidth < 0.01 else 2000
+    X = np.random.default_rng(0).normal(size=(50, width))
+    pvalues = etic_regression(X, np.arange(50), bandwidth)[1]
+    assert np.mean(pvalues <= 0.05) < level_bound(0.05, width)
+    assert np.isfinite(etic_classif(X, np.arange(50) % 7, 1, 0.02)[0]).all()
 
 
 def test_kinds_of_column_come_first_equally_often():

@@ -130,6 +130,31 @@ def test_nonredundant_skips_copies():
     assert selector.step_scores_[2] < selector.step_scores_[1] / 5
 
 
+def test_redundancy_is_measured_within_blocks():
+    rng = np.random.default_rng(0)
+    batch, signals = np.arange(300) % 10, rng.normal(size=(300, 2))
+    copy = signals[:, 0] + 0.3 * rng.normal(size=300)
+    X = np.column_stack([signals + 30 * batch[:, None], copy])
+    selector = ETICSelector(2, strategy="nonredundant", keep=[0])
+    assert selector.fit(X, signals.sum(axis=1), batch).ranking_.tolist() == [1, 2, 3]
+
+
+def test_periods_and_times_are_numbers():
+    stamps = pd.Series(pd.date_range("2000", periods=80, freq="D"))
+    clock = pd.Series(pd.date_range("2000", periods=80, freq="min")).dt.time
+    X = pd.DataFrame(
+        {"date": stamps, "period": stamps.dt.to_period("D"), "time": clock}
+    )
+    scores = ETICSelector(1).fit(X, np.arange(80)).scores_
+    assert scores == pytest.approx([scores[0]] * 3) and scores[0] > 10
+
+
+def test_a_mask_survives_transform():
+    y = np.random.default_rng(0).normal(size=100)
+    X = np.ma.masked_where(np.column_stack([y > 9, y > 0]), np.ones((100, 2)))
+    assert (ETICSelector(1).fit_transform(X, y).mask[:, 0] == (y > 0)).all()
+
+
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_kept_columns(strategy):
     X, y = load_wine(return_X_y=True, as_frame=True)

@@ -219,5 +219,10 @@ def test_tensor_sinkhorn_checks_its_input():
         tensor_sinkhorn(measure, kernel, kernel, kernel)
     with pytest.raises(ValueError, match=r"K2 must have shape \(2, 2\)"):
         tensor_sinkhorn(measure, measure, kernel, np.ones((3, 2)))
+    with pytest.raises(ValueError, match="no way to move A to B"):
+        tensor_sinkhorn(np.eye(2) / 2, measure, np.eye(2), np.eye(2))
+    assert tensor_sinkhorn(measure, measure, np.eye(2), kernel).value == pytest.approx(
+        np.log(2)
+    )
     with pytest.raises(ValueError, match="K1 must be a matrix"):
         tensor_sinkhorn(measure, measure, -kernel, kernel)

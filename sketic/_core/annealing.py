@@ -108,7 +108,7 @@ class _Objective:
 
 
 def _overlaps(first: Array, second: Array, weights: Array) -> Array:
-    """For each two pairs, the weighted sum over cells of the product of their kernels."""
+    """For each two pairs, the weighted sum over cells of their kernels' product."""
     total = np.zeros((len(first), len(first)))
     step = max(1, _CHUNK // max(second.size, 1))
     for start in range(0, len(weights) if len(first) else 0, step):

@@ -86,7 +86,8 @@ class Cloud:
         if not (np.isfinite(distances).all() and distances.min(initial=0) > -1e-12):
             raise ValueError(
                 f"{self.option}={self.metric!r} gave negative or undefined distances, "
-                "as cosine does for a row of zeros. Drop such rows or change metric."
+                "as cosine does for a row of zeros, and seuclidean for a constant "
+                "column. Drop those, or change the metric."
             )
         # Equal rows can be a rounding error apart, which the median would count.
         return np.where(distances > 1e-14 * distances.max(initial=0), distances, 0.0)

@@ -8,8 +8,10 @@ from .._core.arrays import Array
 from .._input import Columns
 from .._options import Options
 from .._sample import normalised
+from .comparison import Comparison, suits_tables
 from .ranker import Ranker, cap_levels
-from .screen import Comparison, as_slice, column_blocks
+from .screen import as_slice, column_blocks
+from .strata import aligned
 from .tables import Target, solve_column, solve_tables
 
 _ENTRIES_PER_BLOCK = 2**21  # few groups, since each comparison visits them all
@@ -40,7 +42,7 @@ class Between:
         for group in self.groups:
             side = group.weights, group.kernel
             values = solve_tables(group.own_sums(), side, side, options.stop)[0]
-            own[group.columns] = np.nan if options.marginals == "raw" else values
+            own[group.columns] = values if suits_tables(options) else np.nan
         for column in np.flatnonzero(np.isnan(own)).tolist():
             own[column], converged = self._alone(column, column)
             self.converged &= converged
@@ -52,13 +54,13 @@ class Between:
         )
 
     def row(self, column: int, wanted: Array) -> tuple[Array, bool]:
-        """One column against those in a mask (0 elsewhere), and whether all converged."""
+        """One column against those in a mask, 0 elsewhere; and if all converged."""
         values = np.zeros(len(wanted))
         if column not in self.places:
             return values, True
         target = Target(*self.places[column])
         comparison = Comparison(self.table.take([column]), self.options, target)
-        if self.options.marginals == "raw":
+        if not suits_tables(self.options):
             for other in np.flatnonzero(wanted).tolist():
                 values[other], converged = self._alone(other, column)
                 comparison.converged &= converged
@@ -72,7 +74,13 @@ class Between:
 
 
 def pick_nonredundant(
-    table: Columns, order: Array, relevance: Array, k: int, n_kept: int, seed: int
+    table: Columns,
+    order: Array,
+    relevance: Array,
+    k: int,
+    n_kept: int,
+    blocks: Array,
+    seed: int,
 ) -> tuple[Array, Array, bool]:
     """Greedily maximise relevance times the product of 1 - dependence on those chosen.
 
@@ -82,6 +90,8 @@ def pick_nonredundant(
     """
     pool = order[: max(_POOL, 4 * k)]
     table = table.take(pool)
+    if blocks is not None:
+        table = aligned(table, blocks)
     if len(table) > _MOST_ROWS:
         rows = np.random.default_rng(seed).choice(len(table), _MOST_ROWS, replace=False)
         table = replace(table, values=table.values[np.sort(rows)])

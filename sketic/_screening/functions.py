@@ -42,7 +42,8 @@ def read_target(y: Columns, target: str, instead: str) -> Columns:
             )
             raise ValueError(
                 f"{name} does not look like classes: it has {len(distinct)} distinct "
-                f"{'fractional ' * bool(fractional)}values in {len(column)} rows. {cure}."
+                f"{'fractional ' * bool(fractional)}values in {len(column)} rows. "
+                f"{cure}."
             )
         categorical[position], column[:] = True, codes
     return replace(y, values=values, categorical=categorical)
@@ -56,7 +57,7 @@ def read_strata(blocks: Any, X: Any, table: Columns, y: Columns) -> Array:
         except ValueError:
             raise ValueError(
                 "y is constant within every block, so no column can explain it there. "
-                "Drop blocks, or reduce each block to one row."
+                "Drop blocks; if they are repeated measures, keep one row of each."
             ) from None
     return codes
 
@@ -170,8 +171,9 @@ def etic_regression(
         Numbers, strings, categories, booleans or dates. A gap counts as a value.
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Numbers.
-    bandwidth_x, bandwidth_y, marginals, blocks, tol, max_iter, n_jobs, \\
-random_state, verbose
+    bandwidth_x, bandwidth_y, marginals, blocks, tol, max_iter
+        As in :func:`etic_classif`.
+    n_jobs, random_state, verbose
         As in :func:`etic_classif`.
 
     Returns

@@ -116,7 +116,7 @@ class Ranker:
             )
         if scales is None:
             grain = category_grain(counts / self.n)
-            distances = np.tile(1 - np.eye(kind), (len(picked), 1, 1))
+            distances = 1.0 * (flat[:, :, None] != flat[:, None])
         else:
             grain = _grain(places, np.where(is_gap, 0, counts), n_present, self.n)
             places = np.where(nodes.is_gap, 0.5, nodes.places)

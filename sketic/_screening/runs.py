@@ -94,7 +94,7 @@ class Runs:
                 high = np.where(enough, middle, high)
             return high
 
-        # Ties move the median of a tie-free column by less than two of the longest runs.
+        # Ties move the tie-free median by less than two of the longest runs.
         centre = ((2 - np.sqrt(2)) * self.n_present).astype(np.intp)
         margin = 4 * self.longest
         high = np.minimum(centre + margin, 2 * self.n)

@@ -1,6 +1,6 @@
 """Statistics and p-values of every column of a table against a target."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +13,19 @@ from .._null.asymptotic import Asymptotic
 from .._null.profiles import profiles
 from .._options import Options
 from .._parallel import one_blas_thread, run_tasks
-from .._variable import ranks
+from .comparison import Comparison, suits_tables
 from .groups import Group
 from .ranker import Ranker, cap_levels
-from .resampling import Pattern, Sampler, resampled_log_pvalues
-from .tables import Target, against, column_sample, solve_column
+from .resampling import resampled_log_pvalues
+from .sampler import Pattern, Sampler
+from .strata import aligned
+from .tables import Target, column_sample
 
 _ENTRIES_PER_TASK = 2**19
 _COLUMNS_PER_TASK = 2048
-_REFINEMENT = 1.7
 _LARGEST_CORRECTION = np.log(2)
 _FAR_TAIL = np.log(1e-4)  # out here a cautious p-value costs no discovery
-_LONGEST_RUN_TO_RERANK = 0.1
+_NARROWEST_FOR_ASYMPTOTICS = 0.1
 
 
 class Screened(NamedTuple):
@@ -34,42 +35,7 @@ class Screened(NamedTuple):
     n_iter: int
 
 
-class Comparison:
-    """Ranked ETIC between any columns and one target column."""
-
-    def __init__(
-        self, y: Columns, options: Options, target: Target | None = None
-    ) -> None:
-        self.y, self.options = y, options
-        self.target = target or self._target(1)
-        self.converged, self.n_iter = True, 1
-
-    def _target(self, refinement: float) -> Target | None:
-        ranker = Ranker(len(self.y), self.options.bandwidth_y, refinement)
-        group = next(ranker.groups(self.y, np.arange(1)), None)
-        return None if group is None else Target(group)
-
-    def statistics(self, group: Group, table: Columns) -> Array:
-        """``table`` holds the group's columns, for those that need a finer solve."""
-        assert self.target is not None
-        values, n_iter = against(group, self.target, self.options.stop)
-        self.n_iter = max(self.n_iter, n_iter)
-        # Strong dependence can drive an interpolated table negative.
-        unsolved = np.flatnonzero(np.isnan(values))
-        if len(unsolved) > 2 and group.n <= 200_000:
-            finer = Ranker(group.n, self.options.bandwidth_x, _REFINEMENT)
-            target = self._target(_REFINEMENT)
-            assert target is not None
-            for again in finer.groups(table.take(group.columns[unsolved]), unsolved):
-                values[again.columns] = against(again, target, self.options.stop)[0]
-        for position in np.flatnonzero(np.isnan(values)):
-            column = table.take(group.columns[position : position + 1])
-            values[position], converged = solve_column(column, self.y, self.options)
-            self.converged &= converged
-        return values
-
-
-def asymptotic_log_pvalues(
+def _asymptotic_log_pvalues(
     group: Group, target: Target, statistics: Array
 ) -> tuple[Array, Array]:
     """The corrected asymptotic p-values, and where they can be trusted."""
@@ -96,17 +62,17 @@ def _screen_block(table: Columns, job: _Job) -> list[tuple[Screened, _Shared]]:
     """For each target: the results so far, and the columns that need resampling."""
     width = len(table.categorical)
     table = cap_levels(table)
-    raw = job.comparisons[0].options.marginals == "raw"
-    if job.blocks is not None and not raw:
-        table = _rank_within(table, job.blocks)
+    options = job.comparisons[0].options
+    if job.blocks is not None and options.marginals != "raw":
+        table = aligned(table, job.blocks)
     results: list[tuple[Array, Array, _Shared]]
     results = [(np.zeros(width), np.zeros(width), {}) for _ in job.comparisons]
     for group in job.ranker.groups(table, np.arange(width)):
         for comparison, result in zip(job.comparisons, results, strict=True):
-            if raw:
-                _screen_raw(group, table, comparison, *result[::2])
-            else:
+            if suits_tables(options):
                 _screen_group(group, table, comparison, job.blocks, *result)
+            else:
+                _screen_singly(group, table, comparison, *result[::2])
     return [
         (Screened(statistics, logs, comparison.converged, comparison.n_iter), shared)
         for comparison, (statistics, logs, shared) in zip(
@@ -127,14 +93,15 @@ def _screen_group(
     assert comparison.target is not None
     statistics[group.columns] = values = comparison.statistics(group, table)
     trusted = np.zeros(len(values), bool)
-    if blocks is None:
-        logs[group.columns], trusted = asymptotic_log_pvalues(
+    narrowest = min(comparison.options.bandwidth_x, comparison.options.bandwidth_y)
+    if blocks is None and narrowest >= _NARROWEST_FOR_ASYMPTOTICS:
+        logs[group.columns], trusted = _asymptotic_log_pvalues(
             group, comparison.target, values
         )
-    add_patterns(shared, group, np.flatnonzero(~trusted), blocks)
+    _add_patterns(shared, group, np.flatnonzero(~trusted), blocks)
 
 
-def add_patterns(
+def _add_patterns(
     shared: _Shared, group: Group, positions: Array, blocks: Array
 ) -> None:
     key = b""
@@ -146,7 +113,7 @@ def add_patterns(
         shared[key][1].append(group.columns[position])
 
 
-def _screen_raw(
+def _screen_singly(
     group: Group,
     table: Columns,
     comparison: Comparison,
@@ -165,22 +132,10 @@ def _screen_raw(
         shared.setdefault(key, (pattern, []))[1].append(column)
 
 
-def _rank_within(table: Columns, blocks: Array) -> Columns:
-    """Rank continuous columns within blocks, which removes the blocks' own effect."""
-    values = table.dense()
-    ordered, span = (
-        np.sort(values, axis=0),
-        int(_LONGEST_RUN_TO_RERANK * len(values)) + 1,
-    )
-    tied = (ordered[span:] == ordered[: len(values) - span]).any(axis=0)
-    keep = tied | table.categorical
-    return replace(table, values=np.where(keep, values, ranks(values, blocks)))
-
-
 def column_blocks(
     table: Columns, dense: bool, size: int = _ENTRIES_PER_TASK
 ) -> list[Array]:
-    """Column positions in blocks of bounded size; sparse ones of like length together."""
+    """Column positions in sets of bounded size; sparse ones of like length together."""
     n, width = table.values.shape
     entries = np.full(width, n)
     if sparse.issparse(table.values) and not dense:
@@ -201,12 +156,12 @@ def screen(
     verbose: int,
 ) -> Screened:
     """Against several targets, each column's best result, Bonferroni-corrected."""
-    width, raw = len(X.categorical), options.marginals == "raw"
+    width = len(X.categorical)
     with one_blas_thread():
         targets = [y.take([position]) for position in range(len(y.categorical))]
-        if blocks is not None and not raw:
-            targets = [_rank_within(target, blocks) for target in targets]
-        comparisons = [Comparison(target, options) for target in targets]
+        if blocks is not None and options.marginals != "raw":
+            targets = [aligned(target, blocks) for target in targets]
+        comparisons = [Comparison(target, options, blocks=blocks) for target in targets]
         comparisons = [comparison for comparison in comparisons if comparison.target]
         if not comparisons:
             return Screened(np.zeros(width), np.zeros(width), True, 1)
@@ -229,7 +184,7 @@ def screen(
                     shared.setdefault(key, (pattern, []))[1].extend(part[columns])
             assert comparison.target is not None
             sampler = Sampler(comparison.target, blocks, seed)
-            resample(shared, statistics[row], logs[row], sampler, n_jobs, verbose)
+            _resample(shared, statistics[row], logs[row], sampler, n_jobs, verbose)
     best = logs.argmin(axis=0), np.arange(width)
     everything = [screened for result in results for screened, _ in result]
     return Screened(
@@ -240,13 +195,13 @@ def screen(
     )
 
 
-def resample(
+def _resample(
     shared: _Shared,
     statistics: Array,
     logs: Array,
     sampler: Sampler,
-    n_jobs: int | None = 1,
-    verbose: int = 0,
+    n_jobs: int | None,
+    verbose: int,
 ) -> None:
     """Overwrite the log p-values of the columns in ``shared``."""
     if shared:

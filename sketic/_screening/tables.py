@@ -17,6 +17,7 @@ from .._options import Options
 from .._sample import Sample
 from .._variable import centred, ranks
 from .groups import Group, symmetrised
+from .strata import centred_within, second_order
 
 Boost = Callable[[Array], Array]
 
@@ -31,6 +32,7 @@ class Target:
 
     group: Group
     position: int = 0
+    blocks: Array = None
 
     @cached_property
     def own(self) -> Group:
@@ -42,7 +44,7 @@ class Target:
             np.append(self.group.codes_by_row(self.position), 0), axis=0
         )
         by_row[-1] = 0
-        return by_row
+        return by_row if self.blocks is None else centred_within(by_row, self.blocks)
 
     @cached_property
     def total(self) -> Array:
@@ -93,7 +95,8 @@ def _solve(problem: Table, stop: Stop, boost: Boost | None) -> tuple[Array, int]
             break
         part = problem if left.all() else problem.take(left)
         arrays = part.weights, part.row_kernel, part.column_kernel, part.atoms
-        part = Table(*(array.astype(dtype, copy=False) for array in arrays))
+        with np.errstate(over="ignore"):  # then float32 fails, and float64 follows
+            part = Table(*(array.astype(dtype, copy=False) for array in arrays))
         offset = inner.value[left]
         cross = solve_cross(part, limit, None, offset.astype(dtype), newton)
         values[left] = np.where(cross.converged, cross.value - offset, np.nan)
@@ -124,6 +127,10 @@ def _newton_boost(x: tuple[Array, Array], y: tuple[Array, Array]) -> Boost:
 def against(group: Group, target: Target, stop: Stop) -> tuple[Array, int]:
     tables = group.sums(target.by_row, target.total)
     y = target.own
+    if target.blocks is not None:
+        return second_order(
+            tables / group.n, (group.weights, group.kernel), (y.weights, y.kernel)
+        ), 1
     return solve_tables(
         tables, (group.weights, group.kernel), (y.weights, y.kernel), stop
     )

@@ -74,4 +74,5 @@ def checked_names(feature_names: Any, count: int) -> Array:
             f"feature_names must hold one name for each of the {count} features; got "
             f"{len(feature_names)}."
         )
-    return np.array([str(name) for name in feature_names])
+    # Matplotlib would read text between dollar signs as mathematics.
+    return np.array([str(name).replace("$", r"\$") for name in feature_names])
