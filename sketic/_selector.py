@@ -27,7 +27,8 @@ from ._sample import Sample
 from ._screening.between import pick_nonredundant
 from ._screening.functions import (
     BANDWIDTH_X,
-    BANDWIDTH_Y,
+    CLASS_BANDWIDTH,
+    NUMBER_BANDWIDTH,
     TOL,
     read_strata,
     read_target,
@@ -61,11 +62,9 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         most ``min(100, 2 * sqrt(n_samples))`` distinct values.
     keep : list of str or int, default=None
         Names or positions of columns that are always kept. They count towards ``k``.
-    bandwidth_x : float or "auto", default="auto"
-        The multiplier of the columns' median heuristic: by default 0.25 for each
-        column alone, and 1 for ``"joint"``.
-    bandwidth_y : float, default=1.0
-        The multiplier of the target's.
+    bandwidth_x, bandwidth_y : float or "auto", default="auto"
+        Multipliers of the median heuristic. ``"auto"`` is 0.25 for each column, 4 for
+        classes and 1 for other targets; in the elimination of ``"joint"`` it is 1.
     marginals : {"rank", "raw"}, default="rank"
         As in :func:`etic_classif`. Redundancy and ``"joint"`` always use ranks.
     tol : float, default=1e-4
@@ -127,7 +126,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         target: str = "auto",
         keep: Any = None,
         bandwidth_x: float | str = "auto",
-        bandwidth_y: float = BANDWIDTH_Y,
+        bandwidth_y: float | str = "auto",
         marginals: str = "rank",
         tol: float = TOL,
         max_iter: int = 1000,
@@ -179,11 +178,14 @@ class ETICSelector(SelectorMixin, BaseEstimator):
             The fitted selector.
         """
         self._check_options(blocks)
-        options = self._options(BANDWIDTH_X)
         require_table(X, "")
         table, labels = read_pair(X, y, ("X", "y"), allow_gaps=True)
         other = "classes" if self.target == "continuous" else "continuous"
         labels = read_target(labels, self.target, f"target={other!r}")
+        classes = labels.categorical
+        options = self._options(
+            BANDWIDTH_X, CLASS_BANDWIDTH if classes.all() else NUMBER_BANDWIDTH
+        )
         strata = read_strata(blocks, X, table, labels)
         kept = _positions(self.keep, table)
         k = len(kept) if self.fdr is not None else _count(self.k, table, len(kept))
@@ -211,7 +213,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
             order, converged = self._eliminate(table, labels, k, kept, seed)
         warn_unless(result.converged and converged)
         self._seed, self._has_blocks, self._k = seed, blocks is not None, k
-        self._target_is_class = classes = labels.categorical
+        self._target_is_class = classes
         self.target_type_ = (
             "classes" if classes.all() else "mixed" if classes.any() else "continuous"
         )
@@ -233,16 +235,17 @@ class ETICSelector(SelectorMixin, BaseEstimator):
                 "strategy='joint' cannot use blocks. Use 'marginal' or 'nonredundant'."
             )
 
-    def _options(self, automatic: float) -> Options:
+    def _options(self, auto_x: float, auto_y: float) -> Options:
         named = dict(vars(self))
-        if isinstance(self.bandwidth_x, str) and self.bandwidth_x == "auto":
-            named["bandwidth_x"] = automatic
+        for name, automatic in (("bandwidth_x", auto_x), ("bandwidth_y", auto_y)):
+            if isinstance(named[name], str) and named[name] == "auto":
+                named[name] = automatic
         return Options.pick(named)
 
     def _eliminate(
         self, table: Columns, y: Columns, k: int, kept: Array, seed: int
     ) -> tuple[Array, bool]:
-        options = self._options(1.0)
+        options = self._options(1.0, 1.0)
         return eliminate(
             table.values,
             table.categorical,

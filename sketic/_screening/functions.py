@@ -13,7 +13,9 @@ from .._statistics import warn_unless
 from .screen import screen
 
 BANDWIDTH_X = 0.25
-BANDWIDTH_Y = 1.0
+# A wide kernel still tells all classes apart, but would hide a number's spread.
+CLASS_BANDWIDTH = 4.0
+NUMBER_BANDWIDTH = 1.0
 TOL = 1e-4
 _MOST_CLASSES = 2000
 
@@ -88,7 +90,7 @@ def etic_classif(
     X: Any,
     y: Any,
     bandwidth_x: float = BANDWIDTH_X,
-    bandwidth_y: float = BANDWIDTH_Y,
+    bandwidth_y: float = CLASS_BANDWIDTH,
     *,
     marginals: str = "rank",
     blocks: Any = None,
@@ -107,7 +109,7 @@ def etic_classif(
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Class labels. With several targets a column gets its smallest p-value, times
         their number.
-    bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
+    bandwidth_x, bandwidth_y : float, default=0.25 and 4.0
         Multipliers of the median heuristic, for the columns and for the target.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values. It permutes each column on its
@@ -153,7 +155,7 @@ def etic_regression(
     X: Any,
     y: Any,
     bandwidth_x: float = BANDWIDTH_X,
-    bandwidth_y: float = BANDWIDTH_Y,
+    bandwidth_y: float = NUMBER_BANDWIDTH,
     *,
     marginals: str = "rank",
     blocks: Any = None,
@@ -171,7 +173,9 @@ def etic_regression(
         Numbers, strings, categories, booleans or dates. A gap counts as a value.
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Numbers.
-    bandwidth_x, bandwidth_y, marginals, blocks, tol, max_iter
+    bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
+        Multipliers of the median heuristic, for the columns and for the target.
+    marginals, blocks, tol, max_iter
         As in :func:`etic_classif`.
     n_jobs, random_state, verbose
         As in :func:`etic_classif`.
