@@ -152,7 +152,9 @@ def fairness(target):
     cells = "".join(
         f"  {kind} {share:.3f}" for kind, share in zip(kinds, shares, strict=True)
     )
-    fair = (np.abs(np.log(4 * shares)) < np.log(1.5)).all()
+    # A flag against two classes has only a few null values, so it may lead less often.
+    few_values = np.array([kind == "flag" and target == "balanced" for kind in kinds])
+    fair = ((4 * shares < 1.5) & (few_values | (4 * shares > 1 / 1.5))).all()
     return f"{target + ' y':14}{cells}  {verdict(fair)}"
 
 

@@ -66,8 +66,8 @@ CASES = {
 
 
 def landmarks_against_a_subsample(rng, n_trials=20):
-    """Power at about equal time: all 20,000 rows by landmarks, or 400 exactly."""
-    for method, n in (("landmarks", 20_000), ("exact", 400)):
+    """Power at about equal time: all 20,000 rows by landmarks, or 600 exactly."""
+    for method, n in (("landmarks", 20_000), ("exact", 600)):
         test = sketic.ETICTest(method=method, n_permutations=199)
         pvalues = []
 

@@ -151,6 +151,7 @@ FIXED_BANDWIDTH = ("Adaptive", "Grid", "pairwise", "ETICProjection", "Positive")
 def sweep(name, n, rng):
     call, *shape, _, peer, peer_rows = ENTRIES[name]
     normal = make_data("normal", n, *shape, rng)
+    call(*normal)  # the first call may import
     base = seconds(partial(call, *normal), 0.2)
     line = f"{name:30}{n:7}{base:9.4f}s{peak_megabytes(partial(call, *normal)):6.0f}MB"
     line += (

@@ -179,7 +179,9 @@ def z_score(
     sample: Sample, kind: Kind, options: Options, orders: Any, n_jobs: int | None
 ) -> float:
     with one_blas_thread():
-        criterion, _, n_jobs = sample.criterion_to_permute(kind, options, n_jobs)
+        criterion, _, n_jobs = sample.criterion_to_permute(
+            kind, options.roughly(), n_jobs
+        )
         null = PermutationNull([criterion], orders, n_jobs)
     warn_unless(null.converged)
     return null.z_score()

@@ -1,7 +1,7 @@
 """Checks of options, and the options that every statistic shares."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -110,6 +110,10 @@ class Options:
             getattr(self, f"{name}_{side}") for name in ("bandwidth", "metric", "scale")
         )
         return float(bandwidth) * float(self.regularization), metric, scale
+
+    def roughly(self) -> "Options":
+        """For z-scores and effect sizes, which need fewer digits than a statistic."""
+        return replace(self, tol=50 * self.tol)
 
     @property
     def stop(self) -> Stop:

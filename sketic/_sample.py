@@ -177,9 +177,8 @@ class Sample:
 
     def norm(self, kind: Kind, options: Options, method: str) -> float:
         """The geometric mean of each side's criterion with itself."""
-        loose = replace(options, tol=max(options.tol, 1e-4))
         own = [
-            Sample(side, side, self.place).statistic(kind, loose, method)[0]
+            Sample(side, side, self.place).statistic(kind, options.roughly(), method)[0]
             for side in self.sides
         ]
         return float(np.sqrt(np.maximum(own, 0)).prod())

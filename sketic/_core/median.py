@@ -47,9 +47,11 @@ def _select_gap(values: Array, low: Array, rank: int) -> float:
     """The difference of that rank among ``values[low[i]:] - values[i]``."""
     n = len(values)
     high = np.full(n, n)
-    n_probes = min(2**14, max(n // 2, 256))
-    # A golden-ratio sequence samples evenly without a period that data could share.
-    probes = np.sort(np.arange(n_probes) * (5**0.5 - 1) / 2 % 1)
+    n_probes = max(n // 4, 512)
+    # Even steps, jittered by the golden ratio so as to share no period with data.
+    probes = (
+        np.arange(n_probes) + np.arange(n_probes) * (5**0.5 - 1) / 2 % 1
+    ) / n_probes
     while True:
         ends = np.cumsum(high - low)
         total = int(ends[-1])
