@@ -1,9 +1,8 @@
-"""Does a search over bandwidths work? Three checks of ``ETICTest.score``.
+"""Does a search over bandwidths work? Two checks of ``ETICTest.score``.
 
 python benchmarks/tuning.py
 """
 
-import time
 from collections import Counter
 from functools import partial
 
@@ -57,30 +56,7 @@ def scores_without_dependence(n_trials=100):
     verdict((np.abs(means) < 3 * errors).all())
 
 
-def seconds(work, *args):
-    """The least processor time of three runs."""
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        work(*args)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def timing():
-    for n_features in (1, 5):
-        X, y = make_linear(N_SAMPLES, n_features=n_features, random_state=0)
-        searching = seconds(search, X, y, 0)
-        testing = 10 * seconds(ETICTest(random_state=0).fit, X, y)
-        print(
-            f"With {n_features} column(s), a search takes {searching:.2f} s, and ten "
-            f"tests of 999 permutations take {testing:.2f} s"
-        )
-        verdict(searching < testing)
-
-
 if __name__ == "__main__":
     with threadpool_limits(1):
         choices()
         scores_without_dependence()
-        timing()

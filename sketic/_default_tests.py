@@ -3,8 +3,8 @@
 from typing import Any
 
 from ._independence import CriterionTest, ETICTest, HSICTest
-from ._input import looks_like_classes
 from ._sample import Sample
+from ._targets import looks_like_classes
 
 _MOST_ROWS_FOR_NEIGHBORS = 500  # their kernels are dense, even for one column
 

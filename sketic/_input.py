@@ -148,13 +148,6 @@ def frame_values(frame: Any) -> Array:
     return np.array(frame.rows(), dtype=object)
 
 
-def looks_like_classes(values: Array) -> bool:
-    """Whether numbers are whole, with few distinct values for their count."""
-    distinct = np.unique(values)
-    few = len(distinct) <= min(100, 2 * np.sqrt(len(values)))
-    return bool(few and (distinct == np.round(distinct)).all())
-
-
 def _is_categorical(series: Any) -> bool:
     return str(getattr(series, "dtype", "")).lower().startswith(("categor", "enum"))
 

@@ -23,7 +23,7 @@ from ._core.criteria import Etic
 from ._core.gradient import Side, cost_gradient, point_gradient
 from ._core.solver import Stop
 from ._independence import z_score
-from ._input import Columns, read_beside, read_columns
+from ._input import read_beside, read_columns
 from ._null.orders import Orders
 from ._null.permutation import N_SCORE_ORDERS
 from ._options import (
@@ -35,8 +35,8 @@ from ._options import (
 )
 from ._parallel import one_blas_thread
 from ._sample import Sample
-from ._screening.functions import read_target
 from ._statistics import warn_unless
+from ._targets import read_target, reread_target
 from ._tensors import on_host
 
 _BATCH_ROWS = 500
@@ -249,7 +249,7 @@ class ETICProjection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         projected = read_columns(self._project(X), "X")
         target = read_beside(on_host(y), "y", X, projected)
-        target = _with_classes(target, self._is_class)
+        target = reread_target(target, self._is_class)
         options = Options(self.bandwidth_x, self.bandwidth_y, marginals="rank")
         orders = Orders.plan(len(target), N_SCORE_ORDERS, self._seed)
         sample = Sample.of(projected, target, self._seed)
@@ -305,19 +305,6 @@ class _Objective:
         flat = np.linalg.qr(start)[0].ravel()
         options = {"maxiter": max_iter, "ftol": tol, "gtol": 1e-4}
         return minimize(self._loss, flat, jac=True, method="L-BFGS-B", options=options)
-
-
-def _with_classes(target: Columns, is_class: Array) -> Columns:
-    """The target read as in ``fit``, whatever these rows alone would suggest."""
-    if len(target.categorical) != len(is_class):
-        raise ValueError(
-            f"y has {len(target.categorical)} column(s), but fit was given "
-            f"{len(is_class)}. Pass the same target."
-        )
-    values, is_class = target.dense().copy(), is_class | target.categorical
-    for column in np.flatnonzero(is_class):
-        values[:, column] = np.unique(values[:, column], return_inverse=True)[1]
-    return Columns(values, is_class, target.name)
 
 
 def _whitener(sample: Array) -> Array:

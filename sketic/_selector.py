@@ -31,12 +31,12 @@ from ._screening.functions import (
     NUMBER_BANDWIDTH,
     TOL,
     read_strata,
-    read_target,
     scores_and_pvalues,
 )
 from ._screening.ranker import cap_levels
 from ._screening.screen import screen
 from ._statistics import warn_unless
+from ._targets import read_target, reread_target
 
 
 class ETICSelector(SelectorMixin, BaseEstimator):
@@ -315,15 +315,7 @@ class ETICSelector(SelectorMixin, BaseEstimator):
         strata = read_strata(blocks, X, table, labels)
         if not len(picked):
             return 0.0
-        values = labels.dense().copy()
-        if len(labels.categorical) != len(self._target_is_class):
-            raise ValueError(
-                f"y has {values.shape[1]} columns, but fit was given "
-                f"{len(self._target_is_class)}. Pass the same targets."
-            )
-        for column in np.flatnonzero(self._target_is_class):
-            values[:, column] = np.unique(values[:, column], return_inverse=True)[1]
-        labels = Columns(values, self._target_is_class | labels.categorical, "y")
+        labels = reread_target(labels, self._target_is_class)
         marginals = "raw" if self.marginals == "raw" else "block_rank"
         options = Options(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")

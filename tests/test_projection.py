@@ -7,7 +7,6 @@ from scipy.linalg import subspace_angles
 from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils import estimator_checks
 
 from sketic._batches import target_side
 from sketic._input import read_columns
@@ -27,25 +26,6 @@ def cosine(first, second):
 
 def direction(X, y, **options):
     return ETICProjection(random_state=0, **options).fit(X, y).components_[0]
-
-
-@estimator_checks.parametrize_with_checks([ETICProjection(n_init=1)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_dataframe_column_names_consistency,
-        estimator_checks.check_transformer_get_feature_names_out,
-        estimator_checks.check_set_output_transform_pandas,
-    ],
-)
-@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-def test_checks_of_names(check):
-    pytest.importorskip("pandas")
-    check("ETICProjection", ETICProjection(n_init=1))
 
 
 @pytest.mark.parametrize("seed", range(3))

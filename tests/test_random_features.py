@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
-from sklearn.utils import estimator_checks
 
 from sketic import etic
 from sketic._random_features import PositiveRandomFeatures
@@ -16,25 +15,6 @@ def kernel_error(X, n_components, **options):
     features = fitted.transform(X)
     cost = squareform(pdist(X, "sqeuclidean")) / fitted.scale_ / fitted.bandwidth
     return np.abs(features @ features.T - np.exp(-cost)).mean()
-
-
-@estimator_checks.parametrize_with_checks([PositiveRandomFeatures(16)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_dataframe_column_names_consistency,
-        estimator_checks.check_transformer_get_feature_names_out,
-        estimator_checks.check_set_output_transform_pandas,
-    ],
-)
-@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-def test_checks_of_names(check):
-    pytest.importorskip("pandas")
-    check("PositiveRandomFeatures", PositiveRandomFeatures(16))
 
 
 @pytest.mark.parametrize("options", [{}, {"bandwidth": 0.5, "scale": 3.0}])

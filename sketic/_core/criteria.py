@@ -67,7 +67,7 @@ class Criterion(ABC):
 
     def values(self, orders: Array, accuracy: Accuracy = Accuracy()) -> Values:
         accuracy = replace(accuracy, error=accuracy.error / self.factor)
-        size = self.pairing.batch_size
+        size = self._batch_size()
         batches = [
             self._batch(
                 self.pairing.right_sites(orders[start : start + size]), accuracy
@@ -77,6 +77,9 @@ class Criterion(ABC):
         values = np.concatenate([batch.values for batch in batches], dtype=np.float64)
         values[np.abs(values) < ROUNDING] = 0
         return Values(self.factor * values, all(batch.converged for batch in batches))
+
+    def _batch_size(self) -> int:
+        return self.pairing.batch_size
 
     @property
     def cost(self) -> float:
@@ -200,6 +203,13 @@ class Hsic(Criterion):
         kernel = marginal.kernel / np.outer(marginal.atom_scale, marginal.atom_scale)
         return doubly_centred(kernel, marginal.weights)
 
+    def _batch_size(self) -> int:
+        # A mean of square kernels takes the orders one by one, in little memory.
+        return 256 if self.pairing.has_square_kernels else self.pairing.batch_size
+
     def _batch(self, sites: Array, accuracy: Accuracy) -> Values:
-        gram = self.pairing.gram(sites, np.float32 if accuracy.single else np.float64)
+        dtype = np.float32 if accuracy.single else np.float64
+        if self.pairing.has_square_kernels:
+            return Values(self.pairing.mean_gram(sites, dtype), True)
+        gram = self.pairing.gram(sites, dtype)
         return Values(to_numpy(row_dot(gram.weights, gram.apply(gram.weights))), True)

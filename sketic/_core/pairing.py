@@ -25,6 +25,13 @@ def _in_order(positions: Array, size: int) -> bool:
     return single and bool((positions == np.arange(size)).all())
 
 
+def _scattered(values: Array, orders: Array) -> Array:
+    """For each order, ``values`` moved to the places that it names."""
+    moved = np.empty_like(orders)
+    moved[np.arange(len(orders))[:, None], orders] = values
+    return moved
+
+
 class Pairing:
     """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y.
 
@@ -70,9 +77,7 @@ class Pairing:
         """For each order, the right site paired with each left sample."""
         if not self.swapped:
             return self.right.index[orders]
-        sites = np.empty_like(orders)
-        sites[np.arange(len(orders))[:, None], orders] = self.right.index
-        return sites
+        return _scattered(self.right.index, orders)
 
     def _array(self, name: str, dtype: Any) -> Array:
         """A named matrix, made once, with entries too small to multiply raised."""
@@ -215,6 +220,25 @@ class Pairing:
         right = self._gather("right_factor", sites, dtype)
         signs = self.place.put(self.right.factors[1].astype(dtype)[:, None, None])
         return FactoredGram(weights, left, right, signs)
+
+    @property
+    def has_square_kernels(self) -> bool:
+        """Whether both sides are dense, here, and the right one has no ties."""
+        on_host = isinstance(self.place.like, np.ndarray)
+        return on_host and self.has_dense_gram and self.right.n_atoms == self.n
+
+    def mean_gram(self, sites: Array, dtype: Any) -> Array:
+        """The mean of each order's kernel between pairs, if ``has_square_kernels``.
+
+        It is the trace of a product of two row gathers, which beat gathering columns.
+        """
+        inverse = _scattered(np.arange(self.n), sites)
+        right, left = self._array("right", dtype), self._left_gram(dtype)
+        traces = [
+            np.vecdot(right.take(forward, 0), left.take(backward, 0).T).sum()
+            for forward, backward in zip(sites, inverse, strict=True)
+        ]
+        return np.array(traces) / self.n**2
 
     def log_problem(self, sites: Array) -> LogProblem:
         """One order's cross term in the log domain."""

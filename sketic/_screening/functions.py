@@ -1,15 +1,15 @@
 """Score functions for ``SelectKBest``, ``SelectFdr`` and their kin."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._base import check_varies_within
 from .._core.arrays import Array
-from .._input import Columns, looks_like_classes, read_blocks, read_pair
+from .._input import Columns, read_blocks, read_pair
 from .._options import Options, Seed, check_jobs, draw_seed
 from .._statistics import warn_unless
+from .._targets import read_target
 from .screen import screen
 
 BANDWIDTH_X = 0.25
@@ -17,38 +17,6 @@ BANDWIDTH_X = 0.25
 CLASS_BANDWIDTH = 4.0
 NUMBER_BANDWIDTH = 1.0
 TOL = 1e-4
-_MOST_CLASSES = 2000
-
-
-def read_target(y: Columns, target: str, instead: str) -> Columns:
-    """The target, dense, with each of its columns marked as classes or not."""
-    values, categorical = np.array(y.dense(), order="F"), y.categorical.copy()
-    for position, column in enumerate(values.T):
-        name = y.describe(position)
-        if target == "continuous" and categorical[position]:
-            raise ValueError(f"{name} holds categories, not numbers. Use {instead}.")
-        if target == "continuous":
-            continue
-        if target == "auto" and not (
-            categorical[position] or looks_like_classes(column)
-        ):
-            continue
-        distinct, codes = np.unique(column, return_inverse=True)
-        fractional = len(distinct) > 2 and (distinct != np.round(distinct)).any()
-        most = _MOST_CLASSES
-        if not categorical[position]:
-            most = min(most, max(len(column) // 2, 10))
-        if fractional or len(distinct) > most:
-            cure = (
-                "Merge its rare levels" if categorical[position] else f"Use {instead}"
-            )
-            raise ValueError(
-                f"{name} does not look like classes: it has {len(distinct)} distinct "
-                f"{'fractional ' * bool(fractional)}values in {len(column)} rows. "
-                f"{cure}."
-            )
-        categorical[position], column[:] = True, codes
-    return replace(y, values=values, categorical=categorical)
 
 
 def read_strata(blocks: Any, X: Any, table: Columns, y: Columns) -> Array:
