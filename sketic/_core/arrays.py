@@ -7,6 +7,10 @@ import numpy as np
 
 Array = Any
 
+# glibc returns freed memory to the system, to be faulted in again for each batch,
+# until it has once seen a block this large. The block is never touched.
+np.empty(30 * 2**20, np.uint8)
+
 
 def namespace(array: Array) -> Any:
     if isinstance(array, np.ndarray):

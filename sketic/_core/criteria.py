@@ -28,8 +28,10 @@ class Accuracy:
     """The absolute error allowed in a permuted value; 0 asks for the full ``tol``."""
 
     error: float = 0.0
-    at_start: bool = False  # the cross term's starting value is already that close
+    # If set, the cross term is its starting value plus this, and is not solved.
+    shortfall: float | None = None
     single: bool = False  # float32 may be used
+    one_step: bool = False  # the shortfall makes up for the self term's later steps too
 
 
 class Criterion(ABC):
@@ -136,17 +138,21 @@ class Etic(Criterion):
         gram = pairing.gram(
             sites, gram_dtype, transport if dtype == gram_dtype else None
         )
-        own = solve_self(gram, replace(stop, absolute=stop.absolute / 5))
+        own = solve_self(
+            gram,
+            replace(stop, absolute=np.inf if accuracy.one_step else stop.absolute / 5),
+        )
         converged = bool(to_numpy(own.converged).all())
         if coarse and not converged:
             return self._batch(sites, replace(accuracy, single=False))
         del gram
         offset = to_numpy(own.value).astype(np.float64)
         cross, left = np.zeros(len(sites)), np.arange(len(sites))
-        if accuracy.at_start:
+        if accuracy.shortfall is not None:
             start = namespace(transport.weights).zeros_like(transport.weights)
             with np.errstate(all="ignore"):
                 cross[:] = to_numpy(cross_objective(transport, start)[0])
+            cross += accuracy.shortfall / self.factor
             left = np.flatnonzero(~np.isfinite(cross))
         elif pairing.largest_slack < _HOPELESS_SLACK:
             while True:

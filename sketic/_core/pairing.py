@@ -11,7 +11,7 @@ from .joint import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
 from .marginal import Marginal
 
 _FEW_ATOMS = 48  # up to here a kernel's factors cost less than the kernel
-_BATCH_ELEMENTS = 2**18
+_BATCH_ELEMENTS = 2**19
 _DEVICE_BATCH_ELEMENTS = 2**22  # other namespaces pay more for each call
 
 

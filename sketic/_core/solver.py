@@ -10,6 +10,7 @@ Both are solved for one potential per point of the joint measure. The code uses 
 array API only, and reports failure instead of raising: the caller changes method.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -23,7 +24,13 @@ _DAMPING = 0.62
 # The gap left is the next step's gain over one minus the squared convergence rate.
 GAP_PER_GAIN = 20.0
 _MEMORY = 3
-_MOST_BALANCING_STEPS = 200  # indefinite kernels are slower
+# Dampings whose product is least over all those eigenvalues.
+_CHEBYSHEV_POWERS = tuple(2 / (3 + math.cos(math.pi * k / 8)) for k in (1, 5, 3, 7))
+_MOST_BALANCING_CYCLES = 50  # indefinite kernels are slower
+
+
+# Turns Sinkhorn's update into a better one, in place of Anderson's extrapolation.
+Newton = Callable[[Array], Array]
 
 
 class Problem(Protocol):
@@ -147,13 +154,16 @@ def _self_step(problem: Gram, potential: Array, sizes: Array) -> _Step:
     value = row_dot(problem.weights, potential) - log_total / 2
     # The gap lies between a quarter and a half of the squared residual.
     # On a signed table the objective is not concave, and may dip by as much.
-    update = log_ratio * -_DAMPING
-    return _Step(value, update, square * 3 / 8, square / 8, value - square)
+    return _Step(value, -log_ratio, square * 3 / 8, square / 8, value - square)
 
 
 def solve_self(problem: Gram, stop: Stop, start: Array | None = None) -> Solution:
     """The self term. Its potential is defined up to a constant."""
-    return _ascend(_self_step, problem, stop, start, None, accelerate=False)
+    return _ascend(_self_step, problem, stop, start, None, _damped)
+
+
+def _damped(update: Array) -> Array:
+    return update * _DAMPING
 
 
 def solve_cross(
@@ -161,35 +171,29 @@ def solve_cross(
     stop: Stop,
     start: Array | None = None,
     offset: Array | None = None,
-    boost: Callable[[Array], Array] | None = None,
+    newton: Newton | None = None,
 ) -> Solution:
-    """The cross term; the relative tolerance is of ``|value| + |offset|``.
-
-    ``boost`` turns Sinkhorn's update into a Newton step, in place of acceleration.
-    """
-
-    def boosted_step(*arguments: Any) -> _Step:
-        step = _cross_step(*arguments)
-        return step._replace(update=boost(step.update)) if boost else step
-
-    return _ascend(boosted_step, problem, stop, start, offset, accelerate=not boost)
+    """The cross term; the relative tolerance is of ``|value| + |offset|``."""
+    return _ascend(_cross_step, problem, stop, start, offset, newton)
 
 
 def balance(problem: Gram) -> Array:
     """The scaling ``u`` for which ``u K(w u) = 1``.
 
-    Each step shrinks the error 2.6 times or more on any kernel, so it does without
-    the bookkeeping of the other solves, which would cost more than the steps.
+    Four steps shrink the error about 500 times on any kernel, so it does without the
+    bookkeeping of the other solves, which would cost more than the steps.
     """
     weights = problem.weights
     xp = namespace(weights)
     precision = 1e-5 if weights.dtype == xp.float32 else 1e-7
     scale = xp.ones_like(weights)
-    for step in range(1, _MOST_BALANCING_STEPS + 1):
-        ratio = scale * problem.apply(weights * scale)
-        if step % 4 == 0 and xp.max(xp.abs(ratio - 1)) < precision:
+    ratio = problem.apply(weights)
+    for _ in range(_MOST_BALANCING_CYCLES):
+        for power in _CHEBYSHEV_POWERS:
+            scale = scale * ratio**-power
+            ratio = scale * problem.apply(weights * scale)
+        if xp.max(xp.abs(ratio - 1)) < precision:
             break
-        scale = scale * ratio**-_DAMPING
     return scale / xp.sqrt(row_dot(weights, ratio))[:, None]
 
 
@@ -253,7 +257,7 @@ def _ascend(
     stop: Stop,
     start: Array | None,
     offset: Array | None,
-    accelerate: bool,
+    newton: Newton | None,
 ) -> Solution:
     xp = namespace(problem.weights)
     sizes = xp.abs(problem.weights)  # interpolated tables are signed
@@ -275,13 +279,14 @@ def _ascend(
             scale = xp.abs(step.value) + offset
             settled = step.error <= stop.relative * scale + stop.absolute
         # A result is frozen once settled, so that it does not depend on its batch.
-        target, active = potential + step.update, improved & ~done
+        update = newton(step.update) if newton else step.update
+        target, active = potential + update, improved & ~done
         result = xp.where(active, step.value + step.gain, result)
         final = target if xp.all(active) else xp.where(active[:, None], target, final)
         converged = converged | (active & settled)
         # Failing is final where there is no extrapolation to take back.
         done = (
-            done | converged | (~improved & (retreat | (n_iter == 1 or not accelerate)))
+            done | converged | (~improved & (retreat | (n_iter == 1 or bool(newton))))
         )
         retreat = ~improved & ~done
         best = xp.where(improved, step.least_next, best)
@@ -289,7 +294,6 @@ def _ascend(
         if n_left == 0 or n_iter == stop.max_iter:
             finished.append((labels, result, final, converged))
             break
-        update = step.update
         if 3 * n_left <= 2 * done.shape[0]:
             finished.append((labels[done], result[done], final[done], converged[done]))
             keep = ~done
@@ -300,7 +304,7 @@ def _ascend(
             best, offset, sizes = best[keep], offset[keep], sizes[keep]
             target, update = target[keep], update[keep]
         potential = target
-        if accelerate:
+        if newton is None:
             potential = anderson.extrapolate(target, update, sizes, retreat)
     if len(finished) == 1:
         return Solution(*finished[0][1:], n_iter)

@@ -6,7 +6,7 @@ the observed value are solved again, closely.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -31,7 +31,7 @@ class Statistic(Protocol):
 
     @property
     def has_shortcut(self) -> bool:
-        """Whether ``Accuracy.at_start`` changes anything."""
+        """Whether ``Accuracy.shortfall`` changes anything."""
 
     def values(self, orders: Array, accuracy: Accuracy = ...) -> Values: ...
 
@@ -51,10 +51,11 @@ def _pilot(statistic: Statistic, orders: Array, more: bool) -> tuple[Values, Acc
     solved = statistic.values(orders)
     error = _COARSE * _spread(solved.values[1:])
     if error and more and statistic.has_shortcut:
-        shortcut = Accuracy(error, at_start=True, single=True)
-        rough = statistic.values(orders[1:], shortcut).values
-        if np.abs(rough - solved.values[1:]).max() < error / 2:
-            return solved, shortcut
+        for one_step in (True, False):
+            shortcut = Accuracy(error, 0.0, single=True, one_step=one_step)
+            gaps = solved.values[1:] - statistic.values(orders[1:], shortcut).values
+            if gaps.std() < error / 4:
+                return solved, replace(shortcut, shortfall=gaps.mean())
     return solved, Accuracy(error, single=error > 0)
 
 

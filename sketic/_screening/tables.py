@@ -1,6 +1,5 @@
 """ETIC between a group of columns and one target column."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +10,7 @@ from .._core.arrays import Array
 from .._core.criteria import ROUNDING, SINKHORN_PATIENCE, Etic
 from .._core.joint import Table
 from .._core.median import median_squared_gap
-from .._core.solver import Stop, solve_cross, solve_self
+from .._core.solver import Newton, Stop, solve_cross, solve_self
 from .._input import Columns
 from .._options import Options
 from .._sample import Sample
@@ -19,9 +18,8 @@ from .._variable import centred, ranks
 from .groups import Group, symmetrised
 from .strata import centred_within, second_order
 
-Boost = Callable[[Array], Array]
-
-_BATCH_ELEMENTS = 2**15
+_BATCH_ELEMENTS = 2**17
+_WORTH_SETTING_UP = 2**12  # elements, for float32 and for Newton's steps
 _QUICK_STEPS = 12
 _SLOW_EIGENVALUE = 0.1
 
@@ -65,8 +63,10 @@ def solve_tables(
     values, n_iter = np.empty(len(tables)), 1
     step = max(1, _BATCH_ELEMENTS // tables[0].size)
     shared = len(x[0]) == len(y[0]) == 1
-    boost = (
-        _newton_boost(x, y) if shared and tables.size > _BATCH_ELEMENTS / 4 else None
+    newton = (
+        _newton_at_independence(x, y)
+        if shared and tables.size > _WORTH_SETTING_UP
+        else None
     )
     for batch in (slice(start, start + step) for start in range(0, len(tables), step)):
         own = batch if owners is None else owners[batch]
@@ -77,20 +77,20 @@ def solve_tables(
         joint = tables[batch].reshape(-1, tables[0].size)
         atoms = (a[:, :, None] * b[:, None]).reshape(-1, joint.shape[1])
         problem = Table(joint / joint.sum(axis=1, keepdims=True), rows, columns, atoms)
-        values[batch], batch_iter = _solve(problem, stop, boost)
+        values[batch], batch_iter = _solve(problem, stop, newton)
         n_iter = max(n_iter, batch_iter)
     values[values < ROUNDING] = 0
     return values, n_iter
 
 
-def _solve(problem: Table, stop: Stop, boost: Boost | None) -> tuple[Array, int]:
+def _solve(problem: Table, stop: Stop, newton: Newton | None) -> tuple[Array, int]:
     stop = stop.within(SINKHORN_PATIENCE)
     inner = solve_self(problem, replace(stop, relative=stop.relative / 3))
     values, left, n_iter = np.full(len(inner.value), np.nan), inner.converged.copy(), 1
-    attempts: list[tuple[Any, Stop, Boost | None]] = [(np.float64, stop, None)]
-    if stop.relative >= 1e-5 and problem.weights.size > _BATCH_ELEMENTS / 8:
-        attempts.insert(0, (np.float32, stop.within(_QUICK_STEPS), boost))
-    for dtype, limit, newton in attempts:
+    attempts: list[tuple[Any, Stop, Newton | None]] = [(np.float64, stop, None)]
+    if stop.relative >= 1e-5 and problem.weights.size > _WORTH_SETTING_UP:
+        attempts.insert(0, (np.float32, stop.within(_QUICK_STEPS), newton))
+    for dtype, limit, rule in attempts:
         if not left.any():
             break
         part = problem if left.all() else problem.take(left)
@@ -98,13 +98,13 @@ def _solve(problem: Table, stop: Stop, boost: Boost | None) -> tuple[Array, int]
         with np.errstate(over="ignore"):  # then float32 fails, and float64 follows
             part = Table(*(array.astype(dtype, copy=False) for array in arrays))
         offset = inner.value[left]
-        cross = solve_cross(part, limit, None, offset.astype(dtype), newton)
+        cross = solve_cross(part, limit, None, offset.astype(dtype), rule)
         values[left] = np.where(cross.converged, cross.value - offset, np.nan)
         left[left], n_iter = ~cross.converged, max(n_iter, cross.n_iter)
     return values, n_iter
 
 
-def _newton_boost(x: tuple[Array, Array], y: tuple[Array, Array]) -> Boost:
+def _newton_at_independence(x: tuple[Array, Array], y: tuple[Array, Array]) -> Newton:
     """Newton's step at independence, where most screened columns are.
 
     There Sinkhorn shrinks the error in each product of the marginals' eigenfunctions
