@@ -30,7 +30,8 @@ def median_squared_gap(values: Array) -> float:
     if n <= 150:
         gaps = (values[:, None] - values).ravel()
         return median_positive(gaps * np.abs(gaps))
-    first = np.searchsorted(values, values, "right")
+    ends = np.append(np.flatnonzero(values[1:] != values[:-1]) + 1, n)
+    first = ends if len(ends) == n else ends.repeat(np.diff(ends, prepend=0))
     n_pairs = int((n - first).sum())
     if not n_pairs:
         return 1.0
@@ -55,7 +56,7 @@ def _select_gap(values: Array, low: Array, rank: int) -> float:
     while True:
         ends = np.cumsum(high - low)
         total = int(ends[-1])
-        if total <= 2 * n:
+        if total <= max(2 * n, 2**13):
             rows = np.repeat(np.arange(n), high - low)
             gaps = values[np.arange(total) + (high - ends)[rows]] - values[rows]
             return np.partition(gaps, rank)[rank]

@@ -21,6 +21,7 @@ _N_PILOT = 8
 # In standard deviations of the null:
 _COARSE, _NEAR, _FINE, _TIE = 0.01, 0.03, 1e-4, 2e-4
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
+_CALL_COST = 1e6  # a second call to the solver would cost more than it saves
 _TASK_COST = 2e7  # about 30 ms
 
 
@@ -86,7 +87,8 @@ class PermutationNull:
         # Column 0 is the observed order.
         self.values = np.empty((len(self.statistics), count + 1))
         first = np.arange(self.orders.n)[None]
-        if n_pilot := min(count, _N_PILOT):
+        trivial = count * self._cost < _CALL_COST
+        if n_pilot := count if trivial else min(count, _N_PILOT):
             first = np.vstack([first, self.orders.take(np.arange(n_pilot))])
         accuracies: list[Accuracy | None] = []
         for row, statistic in zip(self.values, self.statistics, strict=True):
@@ -97,13 +99,16 @@ class PermutationNull:
         self.errors = np.array([accuracy.error for accuracy in accuracies if accuracy])
         self._fill(np.arange(n_pilot, count), accuracies, self.verbose)
 
+    @property
+    def _cost(self) -> float:
+        return sum(statistic.cost for statistic in self.statistics)
+
     def _fill(
         self, positions: Array, accuracies: list[Accuracy | None], verbose: int = 0
     ) -> None:
         if not len(positions):
             return
-        cost = sum(statistic.cost for statistic in self.statistics)
-        size = int(np.clip(_TASK_COST / cost, 4, 2**21 // self.orders.n + 4))
+        size = int(np.clip(_TASK_COST / self._cost, 4, 2**21 // self.orders.n + 4))
         size -= size % RUN if size > RUN else 0
         starts = range(0, len(positions), size)
         tasks = [(positions[start : start + size], accuracies) for start in starts]
