@@ -171,7 +171,7 @@ def sweep(name, n, rng):
     for kind, run in runs.items():
         try:
             line += f"  {kind} {seconds(run, 0.2) / base:.1f}"
-        except MemoryError:
+        except (MemoryError, ValueError):
             line += f"  {kind} refused"
     return line
 

@@ -24,6 +24,7 @@ _MOST_MULTIPLICATIONS = 1.2e9  # in one step on one permutation
 _MOST_ROWS = 20_000
 _MOST_ROWS_IF_STALLED = 100
 
+_MOST_ANNEALING_SUMS = 1e9  # in each of a few hundred steps
 _FEWEST_ROWS_TO_THIN = 50_000
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
@@ -172,7 +173,14 @@ class Sample:
             criterion = self._thinned(kind, options, supports)
         else:
             criterion = self.criterion(kind, options, method)
-        check_memory(criterion.annealing_bytes, options.memory_limit, _ALTERNATIVES)
+        n_bytes, n_sums = criterion.annealing_size
+        check_memory(n_bytes, options.memory_limit, _ALTERNATIVES)
+        if options.method == "auto" and n_sums > _MOST_ANNEALING_SUMS:
+            raise ValueError(
+                "Both sides have so many far outliers that the exact value would take "
+                "from many minutes to hours. Use marginals='rank' or "
+                "method='landmarks', or pass method='exact' to wait for it."
+            )
         return criterion.observed()
 
     def norm(self, kind: Kind, options: Options, method: str) -> float:

@@ -166,6 +166,12 @@ def test_exact_path_refuses_before_allocating():
         etic(x[:300], y[:300], memory_limit=0.001)
 
 
+def test_thousands_of_outliers_are_refused_rather_than_solved_for_hours():
+    x, y = np.random.default_rng(0).standard_cauchy((2, 25_000))
+    with pytest.raises(ValueError, match=r"outliers.*marginals='rank'.*'exact'"):
+        etic(x, y)
+
+
 def test_landmarks_are_close_in_two_dimensions():
     x, noise = np.random.default_rng(0).normal(size=(2, 700, 2))
     value = etic(x, x + noise, method="landmarks", random_state=0)

@@ -102,9 +102,9 @@ class Criterion(ABC):
         return False
 
     @property
-    def annealing_bytes(self) -> int:
-        """The memory of the annealed solver, where it is sure to be needed."""
-        return 0
+    def annealing_size(self) -> tuple[int, int]:
+        """Where the annealed solver is sure to run: its bytes, and its sums a step."""
+        return 0, 0
 
 
 class Etic(Criterion):
@@ -173,24 +173,33 @@ class Etic(Criterion):
         return Values(cross - offset, converged)
 
     @property
-    def annealing_bytes(self) -> int:
+    def annealing_size(self) -> tuple[int, int]:
         pairing = self.pairing
         if pairing.largest_slack < _HOPELESS_SLACK:
-            return 0
-        left, right = pairing.left.n_atoms, pairing.right.n_atoms
-        return 8 * (
-            9 * min(pairing.n, left * right) * (left + right) + 6 * left * right
-        )
+            return 0, 0
+        sides = pairing.left, pairing.right
+        left, right = (side.n_atoms for side in sides)
+        rows = min(pairing.n, left * right)
+        # A cell between two outliers underflows, and is summed over every pair.
+        far = [min(int((s.slack > _HOPELESS_SLACK).sum()), s.n_atoms) for s in sides]
+        return 8 * (9 * rows * (left + right) + 6 * left * right), rows * far[0] * far[
+            1
+        ]
 
     def stalls(self) -> bool:
         pairing = self.pairing
-        if not 0 < pairing.largest_slack < _HOPELESS_SLACK:
-            return bool(pairing.largest_slack)
+        # On large problems even a few annealed solves take too long: the orders that
+        # are solved closely, or one side against itself for the effect size.
+        large = pairing.n * pairing.left.n_atoms > 4e5
+        slack = pairing.largest_slack
+        if large:
+            slack = max(pairing.left.slack.max(), pairing.right.slack.max())
+        if not 0 < slack < _HOPELESS_SLACK:
+            return bool(slack)
         rng = np.random.default_rng(0)
         orders = np.array([rng.permutation(pairing.n) for _ in range(4)])
         transport = pairing.transport(pairing.right_sites(orders), np.float64)
-        # On large problems even the few orders that are solved closely take too long.
-        tolerance = 1e-4 if pairing.n * pairing.left.n_atoms > 4e5 else 0.02
+        tolerance = 1e-4 if large else 0.02
         solution = solve_cross(transport, Stop(relative=tolerance, max_iter=20))
         return bool(to_numpy(solution.converged).mean() < 0.7)
 
