@@ -24,7 +24,7 @@ _MOST_MULTIPLICATIONS = 1.2e9  # in one step on one permutation
 _MOST_ROWS = 20_000
 _MOST_ROWS_IF_STALLED = 100
 
-_MOST_ANNEALING_SUMS = 1e9  # in each of a few hundred steps
+_MOST_ANNEALING_SUMS = 3e8  # in each of a few hundred steps
 _FEWEST_ROWS_TO_THIN = 50_000
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "

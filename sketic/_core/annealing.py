@@ -5,7 +5,7 @@ programme, with potentials as large as the outliers' costs. It is solved with th
 divided by a falling temperature, each solution extrapolated to start the next.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -55,8 +55,11 @@ class LogProblem:
 
 
 class _Objective:
-    def __init__(self, problem: LogProblem, temperature: float, share: Array) -> None:
-        self.problem, self.share = problem, share
+    def __init__(
+        self, problem: LogProblem, temperature: float, costs: tuple[Array, Array]
+    ) -> None:
+        self.problem, self.share = problem, costs[0] / (costs[0] + costs[1])
+        self.is_bulk = costs[0] + costs[1] < _REMOTE_COST * temperature
         self.left = problem.left / temperature
         self.right = problem.right / temperature
 
@@ -86,25 +89,51 @@ class _Objective:
         ratio /= density
         square = np.vecdot((first * first) @ ratio, second * second)
         coupling = _overlaps(first[coupled], second[coupled], ratio)
-        step = max(1, _CHUNK // len(weights))
-        for start in range(0, len(rows), step):
-            # Cells that underflowed are summed again, exactly.
-            j, k = rows[start : start + step], columns[start : start + step]
-            logits = left[:, j] + right[:, k]
-            top = logits.max(0)
-            shares = np.exp(np.maximum(logits - top, _LOG_FLOOR))
-            total = shares.sum(0)
-            shares /= total
-            log_density[j, k] = top + np.log(total)
-            mass += shares @ atoms[j, k]
-            square += (shares * shares) @ atoms[j, k]
-            coupling += (shares[coupled] * atoms[j, k]) @ shares[coupled].T
+        for pairs, j, k, shares, logs in self._exact_cells(left, right, rows, columns):
+            log_density[j, k], masses = logs, shares * atoms[j, k]
+            mass[pairs] += masses.sum(1)
+            square[pairs] += np.vecdot(masses, shares)
+            if len(coupled):
+                _, here, there = np.intersect1d(pairs, coupled, return_indices=True)
+                coupling[np.ix_(there, there)] += masses[here] @ shares[here].T
             if plans is not None:
-                np.add.at(plans[0].T, j, (shares * atoms[j, k]).T)
-                np.add.at(plans[1].T, k, (shares * atoms[j, k]).T)
+                np.add.at(plans[0], (pairs[:, None], j), masses)
+                np.add.at(plans[1], (pairs[:, None], k), masses)
         log_density += left_shift[:, None] + right_shift
         value = weights @ potential - np.vdot(atoms, log_density)
         return _Point(value, weights - mass, np.maximum(mass - square, 0), coupling)
+
+    def _exact_cells(
+        self, left: Array, right: Array, rows: Array, columns: Array
+    ) -> Iterator[tuple[Array, ...]]:
+        """Sum again, exactly, the cells that underflowed.
+
+        Yields the pairs that share some cells, the cells, the shares, and the log sums.
+        """
+        if not len(rows):
+            return
+        # Most such cells lie between two outliers, far beyond the bulk's reach.
+        best = np.maximum(
+            right[left.argmax(0)[rows], columns], left[right.argmax(0)[columns], rows]
+        )
+        bulk = self.is_bulk[:, None]
+        reach = [side.max(0, where=bulk, initial=-np.inf) for side in (left, right)]
+        needs_bulk = reach[0][rows] + reach[1][columns] > best - 40
+        for pairs, cells in (
+            (np.flatnonzero(~self.is_bulk), np.flatnonzero(~needs_bulk)),
+            (np.arange(len(left)), np.flatnonzero(needs_bulk)),
+        ):
+            if not len(cells):
+                continue
+            first, second = left.T.take(pairs, axis=1), right.T.take(pairs, axis=1)
+            step = max(1, _CHUNK // len(pairs))
+            for start in range(0, len(cells), step):
+                j, k = (index[cells[start : start + step]] for index in (rows, columns))
+                logits = (first[j] + second[k]).T
+                top = logits.max(0)
+                shares = np.exp(np.maximum(logits - top, _LOG_FLOOR))
+                total = shares.sum(0)
+                yield pairs, j, k, shares / total, top + np.log(total)
 
 
 def _overlaps(first: Array, second: Array, weights: Array) -> Array:
@@ -211,8 +240,8 @@ def _anneal(
     problem: LogProblem, stop: Stop, offset: float, cooling: float, precision: float
 ) -> Solution:
     weights = problem.weights
-    left_cost, right_cost = problem.remoteness()
-    cost, share = left_cost + right_cost, left_cost / (left_cost + right_cost)
+    costs = problem.remoteness()
+    cost = costs[0] + costs[1]
     # A potential never drifts further than the narrower side's costs allow.
     drift = np.minimum(cost, 2 * min(np.ptp(problem.left), np.ptp(problem.right)) + 1)
     slack = np.where(cost > _REMOTE_COST, drift, 0)
@@ -238,7 +267,7 @@ def _anneal(
     entropy_is_negligible = False
     for level in range(n_levels, -1, -1):
         heat = cooling**level
-        objective = _Objective(problem, heat, share)
+        objective = _Objective(problem, heat, costs)
         test = is_final if level == 0 or entropy_is_negligible else is_close
         solution = _climb(objective, potential, cost / heat, test, stop.max_iter)
         n_iter += solution.n_iter
@@ -267,8 +296,6 @@ def solve_annealed(problem: LogProblem, stop: Stop, offset: float = 0.0) -> Solu
 
 def side_plans(problem: LogProblem, potential: Array) -> list[Array]:
     """The plan from the pairs to each side's atoms, summed over the other side's."""
-    left_cost, right_cost = problem.remoteness()
     plans: list[Array] = []
-    share = left_cost / (left_cost + right_cost)
-    _Objective(problem, 1.0, share)(potential, plans=plans)
+    _Objective(problem, 1.0, problem.remoteness())(potential, plans=plans)
     return plans
