@@ -1,9 +1,8 @@
 """ETIC and HSIC from their definitions, sharing no code with the package."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.spatial.distance import pdist, squareform
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 
 def cost(points, bandwidth=1.0, metric="sqeuclidean"):
@@ -14,26 +13,29 @@ def cost(points, bandwidth=1.0, metric="sqeuclidean"):
 def transport(a, b, costs):
     """The least <costs, plan> + KL(plan | a x b), by Newton on the semi-dual."""
 
-    def parts(f, heat):
+    def evaluate(f, heat):
         logits = f[:, None] - costs / heat + np.log(a)[:, None]
-        return logsumexp(logits, axis=0), softmax(logits, axis=0)
-
-    def objective(f, heat):
-        norm, shares = parts(f, heat)
-        return b @ norm - a @ f, shares @ b - a
-
-    def hessian(f, heat):
-        shares = parts(f, heat)[1]
-        return np.diag(shares @ b) - (shares * b) @ shares.T + np.outer(a, a)
+        norm = logsumexp(logits, axis=0)
+        return a @ f - b @ norm, np.exp(logits - norm)
 
     f = np.zeros(len(a))
-    for heat in 3.0 ** np.arange(int(np.log(1 + costs.max() / 10) / np.log(3)), -1, -1):
-        result = minimize(
-            objective, 3 * f, (heat,), "trust-exact", True, hessian, tol=1e-11
-        )
-        f = result.x
-    assert np.abs(result.jac).sum() < 1e-6
-    return -result.fun
+    for heat in 2.0 ** np.arange(int(np.log2(1 + costs.max() / 10)), -1, -1):
+        f, damping = 2 * f, 1e-3
+        value, shares = evaluate(f, heat)
+        for _ in range(300):
+            gradient = a - shares @ b
+            if np.abs(gradient).sum() < (1e-10 if heat == 1 else 1e-6):
+                break
+            hessian = np.diag(shares @ b + damping * a) - (shares * b) @ shares.T
+            step = np.linalg.solve(hessian + np.outer(a, a), gradient)
+            trial = evaluate(f + step, heat)
+            if trial[0] >= value - 1e-14 * (1 + abs(value)):
+                f, (value, shares) = f + step, trial
+                damping = max(damping / 5, 1e-13)
+            else:
+                damping *= 10
+    assert np.abs(gradient).sum() < 1e-8
+    return value
 
 
 def etic(cost_x, cost_y):

@@ -153,7 +153,8 @@ def test_sparse_input_gives_the_dense_result(layout):
 
 def test_sparse_input_is_never_made_dense():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 5000), density=1e-3, format="csr", rng=rng).ceil()
+    places = rng.integers(20_000, size=10**5), rng.integers(5000, size=10**5)
+    X = sparse.csr_array((np.ones(10**5), places), (20_000, 5000))
     tracemalloc.start()
     etic_classif(X, np.arange(20_000) % 2)
     peak = tracemalloc.get_traced_memory()[1]

@@ -36,7 +36,7 @@ def to_numpy(array: Array) -> Array:
         return array
     if hasattr(array, "cpu"):
         return array.cpu().numpy()
-    return np.from_dlpack(array, device="cpu")
+    return np.from_dlpack(array)
 
 
 @dataclass(frozen=True, eq=False)
