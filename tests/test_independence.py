@@ -141,16 +141,42 @@ def test_repeated_measures(Test):
 @pytest.mark.parametrize(
     "make", [lambda: ETICTest(n_permutations=0), lambda: ETICSelector(1)]
 )
-def test_blocks_are_routed_through_a_pipeline_and_a_search(make):
+@pytest.mark.parametrize(
+    "route",
+    [
+        "search",
+        "pipeline",
+        pytest.param(
+            "pipeline in search",
+            marks=pytest.mark.xfail(
+                sklearn.__version__.startswith("1.7."),
+                reason="Its default scorer routes nothing into a pipeline.",
+                raises=ValueError,
+                strict=True,
+            ),
+        ),
+    ],
+)
+def test_blocks_are_routed(make, route):
     site = np.arange(180) % 3
     X, y = noisy_line(180, slope=0) + 3.0 * site[:, None]
     with sklearn.config_context(enable_metadata_routing=True):
-        last = make().set_fit_request(blocks=True).set_score_request(blocks=True)
-        pipeline = make_pipeline(StandardScaler(), last)
-        grid = {f"{pipeline.steps[-1][0]}__bandwidth_x": [0.5, 2]}
-        search = GridSearchCV(pipeline, grid, cv=FOLDS, error_score="raise")
-        assert search.fit(X, y, blocks=site).best_score_ < 2
-        assert search.fit(X, y).best_score_ > 10
+        model = make().set_fit_request(blocks=True).set_score_request(blocks=True)
+        name = "bandwidth_x"
+        if "pipeline" in route:
+            model = make_pipeline(StandardScaler(), model)
+            name = f"{model.steps[-1][0]}__{name}"
+
+        def score(**metadata):
+            if route == "pipeline":
+                return model.fit(X, y, **metadata).score(X, y, **metadata)
+            search = GridSearchCV(
+                model, {name: [0.5, 2]}, cv=FOLDS, error_score="raise"
+            )
+            return search.fit(X, y, **metadata).best_score_
+
+        assert score(blocks=site) < 2
+        assert score() > 10
 
 
 @pytest.mark.parametrize("Test", [ETICTest, HSICTest])
