@@ -139,7 +139,8 @@ def test_repeated_measures(Test):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: ETICTest(n_permutations=0), lambda: ETICSelector(1)]
+    "make",
+    [lambda: ETICTest(n_permutations=0, random_state=0), lambda: ETICSelector(1)],
 )
 @pytest.mark.parametrize(
     "route",
@@ -175,7 +176,7 @@ def test_blocks_are_routed(make, route):
             )
             return search.fit(X, y, **metadata).best_score_
 
-        assert score(blocks=site) < 2
+        assert score(blocks=site) < 4  # a null z-score, which is skewed
         assert score() > 10
 
 
