@@ -1,16 +1,16 @@
 """Dependence of any shape between variables, inside scikit-learn."""
 
 from . import datasets, plot
-from ._adaptive import AdaptiveTest
-from ._independence import ETICResult, ETICTest, HSICTest, etic_test
-from ._pairwise import pairwise_etic
-from ._power import power_curve
-from ._projection import ETICProjection
-from ._random_features import PositiveRandomFeatures
-from ._screening.functions import etic_classif, etic_regression
-from ._selector import ETICSelector
-from ._statistics import etic, hsic
-from ._tensor_sinkhorn import SinkhornResult, tensor_sinkhorn
+from ._criteria.functions import etic, hsic
+from ._independence.adaptive import AdaptiveTest
+from ._independence.power import power_curve
+from ._independence.single import ETICResult, ETICTest, HSICTest, etic_test
+from ._selection.functions import etic_classif, etic_regression
+from ._selection.matrix import pairwise_etic
+from ._selection.selector import ETICSelector
+from ._solver.grid import SinkhornResult, tensor_sinkhorn
+from ._transformers.projection import ETICProjection
+from ._transformers.random_features import PositiveRandomFeatures
 from ._version import __version__
 
 __all__ = [

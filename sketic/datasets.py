@@ -4,14 +4,13 @@ Every function returns ``(X, y)`` with a two-dimensional ``X``, and suits
 :func:`sketic.power_curve`.
 """
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.stats import ortho_group
 
-from ._core.arrays import Array
-from ._options import Seed, check_count, check_positive, draw_seed
+from ._utils.arrays import Array
+from ._utils.checks import Seed, check_count, check_positive, draw_seed, is_number
 
 __all__ = [
     "make_checkerboard",
@@ -35,8 +34,7 @@ def _start(
     check_count("n_samples", n_samples)
     check_count("n_features", n_features)
     for name, value in amounts.items():
-        is_number = isinstance(value, Real) and not isinstance(value, bool)
-        if not (is_number and 0 <= value < np.inf):
+        if not (is_number(value) and 0 <= value < np.inf):
             raise ValueError(
                 f"{name} must be a finite number of at least 0; got {value!r}."
             )

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ._core.criteria import Etic
-from ._input import read_columns
-from ._options import Options
-from ._statistics import evaluate
-from ._tensors import TORCH_EXTRA, is_tensor
+from ._criteria.criteria import Etic
+from ._criteria.functions import evaluate
+from ._input.options import Options
+from ._input.readers import read_columns
+from ._utils.tensors import TORCH_EXTRA, is_tensor
 
 try:
     import torch
@@ -77,7 +77,9 @@ class ETICLoss(torch.nn.Module):
 
     def _checked_options(self) -> Options:
         options = {k: v for k, v in self.options.items() if k != "random_state"}
-        return Options(self.bandwidth_x, self.bandwidth_y, **options)
+        return Options.of(
+            bandwidth_x=self.bandwidth_x, bandwidth_y=self.bandwidth_y, **options
+        )
 
     def forward(self, X: Any, Y: Any) -> torch.Tensor:
         """The loss of one batch.
@@ -101,9 +103,9 @@ class ETICLoss(torch.nn.Module):
         if tensors[0].shape[:1] == (1,) and len(X) == len(Y):  # an epoch's last batch
             return 0.0 * (tensors[0].sum() + tensors[-1].sum())
         options = self._checked_options()
-        if self.standardize and options.metric_x not in _NOT_COLUMNS:
+        if self.standardize and options.variables[0].metric not in _NOT_COLUMNS:
             X = _standardised(X, "X")
-        if self.standardize and options.metric_y not in _NOT_COLUMNS:
+        if self.standardize and options.variables[1].metric not in _NOT_COLUMNS:
             Y = _standardised(Y, "Y")
         return evaluate(Etic, X, Y, options, self.options.get("random_state"))
 

@@ -1,4 +1,4 @@
-"""The solver, the joints and the gradient use nothing beyond the array API."""
+"""The solver, the problems and the gradient use nothing beyond the array API."""
 
 import numpy as np
 import pytest
@@ -6,20 +6,20 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from sketic import etic
-from sketic._core.arrays import Place
-from sketic._core.criteria import Accuracy, Etic, Hsic
-from sketic._core.gradient import Side, cost_gradient, point_gradient
-from sketic._core.solver import Stop
-from sketic._input import read_pair
-from sketic._options import Options
-from sketic._sample import Sample
+from sketic._criteria.criteria import Etic, Hsic
+from sketic._criteria.gradient import Side, cost_gradient, point_gradient
+from sketic._criteria.sample import Sample
+from sketic._input.options import Options
+from sketic._input.readers import read_pair
+from sketic._solver.iteration import Stop
+from sketic._utils.arrays import Device
 
 xp = pytest.importorskip("array_api_strict")
 pytest.importorskip("array_api_compat")
 
 # Arrays on this device refuse to mix with others, or to turn into NumPy's.
 DEVICE = xp.Device("device1")
-ELSEWHERE = Place(xp.empty(0, device=DEVICE))
+ELSEWHERE = Device(xp.empty(0, device=DEVICE))
 
 
 def on_host(array):
@@ -46,17 +46,19 @@ def sample_of(kind, n=60):
     + [("clouds", "random_features"), ("clouds", "landmarks")],
 )
 def test_batched_orders_agree_with_numpy(criterion, kind, method):
-    columns, options = read_pair(*sample_of(kind), ("X", "y")), Options(n_components=16)
-    here = Sample.of(*columns, 0).criterion(criterion, options, method)
-    there = Sample.of(*columns, 0, place=ELSEWHERE).criterion(
-        criterion, options, method
-    )
+    columns, options = read_pair(*sample_of(kind)), Options.of(n_components=16)
+    here = Sample.of(columns, options).criterion(criterion, method)
+    there = Sample.of(columns, options, device=ELSEWHERE).criterion(criterion, method)
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(60), (6, 1)), axis=1)
     orders[0] = np.arange(60)
-    for accuracy in (Accuracy(), Accuracy(1e-5, single=True), Accuracy(1e-5, True)):
-        result = there.values(orders, accuracy)
+    exact = here.values(orders).values
+    assert_allclose(there.values(orders).values, exact, rtol=2e-5)
+    for single in (False, True):
+        result = there.values(orders, error=1e-5, single=single)
         assert result.converged
-        assert_allclose(result.values, here.values(orders, accuracy).values, rtol=2e-4)
+        assert_allclose(result.values, exact, atol=1e-5, rtol=2e-5)
+    # float32 really ran.
+    assert (result.values != there.values(orders, error=1e-5).values).any()
 
 
 @pytest.mark.parametrize("kind", ["clouds", "outliers"])

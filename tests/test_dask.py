@@ -9,10 +9,11 @@ import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_score
+from support import run_tasks
 
 import sketic
 from sketic import AdaptiveTest, ETICTest, HSICTest, power_curve
-from sketic._parallel import run_tasks, workers_sharing_memory
+from sketic._utils.parallel import workers_sharing_memory
 from sketic.datasets import make_linear
 
 distributed = pytest.importorskip("distributed")

@@ -13,10 +13,11 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import drawn_orders
 
 from sketic import AdaptiveTest, ETICSelector, ETICTest, HSICTest, etic, etic_test, hsic
 from sketic._null.asymptotic import ChiSquares
-from sketic._null.orders import Orders
+from sketic._null.exchange import Orders, scheme_of
 
 PLAIN = [(ETICTest, etic), (HSICTest, hsic)]
 ALL = [ETICTest, HSICTest, AdaptiveTest]
@@ -46,7 +47,7 @@ def test_null_is_the_statistic_on_permuted_rows(
 ):
     X, y = draw(kind, (2, n, width), np.random.default_rng(1))
     test = Test(bandwidth, n_permutations=99, random_state=0).fit(X, y)
-    orders = Orders.plan(n, 99, test._seed).take(np.arange(99))
+    orders = drawn_orders(test, X, y)
     exact = np.array([statistic(X, y[order], bandwidth, tol=1e-8) for order in orders])
     observed = statistic(X, y, bandwidth, tol=1e-8)
     assert test.statistic_ == pytest.approx(observed, 1e-4)
@@ -74,10 +75,15 @@ def test_few_rows_are_enumerated():
     assert tuple(result) == (result.statistic, result.pvalue)
 
 
+def planned(blocks, permute, count):
+    keys = np.random.default_rng(0).integers(9, size=(2, len(blocks)))
+    return Orders.plan(scheme_of(len(blocks), blocks, permute), keys, count, 0)
+
+
 @pytest.mark.parametrize(("permute", "count"), [("within", 8), ("whole", 6)])
 def test_blocks_are_enumerated(permute, count):
     blocks = np.array([0, 1, 2, 2, 1, 0])
-    orders = Orders.plan(6, 999, 0, blocks, permute).take(np.arange(count - 1))
+    orders = planned(blocks, permute, 999).take(0, count - 1)
     assert len({*map(tuple, orders), tuple(range(6))}) == count
     test = ETICTest(permute=permute).fit(*noisy_line(6), blocks=blocks)
     assert (test.null_, len(test.null_distribution_)) == ("enumeration", count)
@@ -85,9 +91,9 @@ def test_blocks_are_enumerated(permute, count):
 
 def test_drawn_orders_respect_blocks():
     blocks = np.random.default_rng(0).permutation(np.arange(60) % 12)
-    within = Orders.plan(60, 40, 0, blocks, "within").take(np.arange(40))
+    within = planned(blocks, "within", 40).take(0, 40)
     assert (blocks[within] == blocks).all()
-    whole = Orders.plan(60, 40, 0, blocks, "whole").take(np.arange(40))
+    whole = planned(blocks, "whole", 40).take(0, 40)
     for order in itertools.chain(within, whole):
         assert sorted(order) == list(range(60))
         assert len(set(zip(blocks, blocks[order], strict=True))) == 12
@@ -134,8 +140,9 @@ def test_repeated_measures(Test):
         Test().fit(X, y, blocks=subject)
     test = Test(permute="whole", n_permutations=199, random_state=0)
     assert test.fit(X, y).pvalue_ < 0.02 < test.fit(X, y, blocks=subject).pvalue_
+    assert test.fit(X[1:], y[1:], blocks=subject[1:]).pvalue_ > 0.02
     with pytest.raises(ValueError, match="blocks of one size"):
-        test.fit(X[1:], y[1:], blocks=subject[1:])
+        test.fit(X[1:10], X[1:10], blocks=subject[1:10])
 
 
 @pytest.mark.parametrize(

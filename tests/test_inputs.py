@@ -205,7 +205,7 @@ def test_solver_options_are_obeyed(entry, pair):
         {"metric_x": "categorical"},
         {"metric_y": lambda u, v: abs(u[0] - v[0])},
     ],
-    ids=str,
+    ids=lambda options: "-".join(options),
 )
 @pytest.mark.parametrize("statistic", [etic, hsic])
 def test_no_option_is_silently_quadratic(statistic, options, rng):
@@ -312,7 +312,7 @@ def test_fdr_threshold(rng):
         SelectKBest(etic_classif, k=2),
         *(ETICSelector(2, strategy=s) for s in STRATEGIES),
     ],
-    ids=repr,
+    ids=["SelectKBest", *STRATEGIES],
 )
 class TestSelection:
     def test_several_targets(self, selector, rng):

@@ -2,24 +2,22 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sketic._core.solver import Stop
-from sketic._interactions import eliminate
+from sketic._input.columns import Columns
+from sketic._input.options import Options
+from sketic._selection.joint import eliminate
+from sketic._utils.parallel import Workers
 
 
 def order_of(X, y, k, *, categorical=(), keep=(), is_class=True):
     target = np.asarray(y, float).reshape(X.shape[0], -1)
     order, converged = eliminate(
-        X,
-        np.isin(np.arange(X.shape[1]), categorical),
-        target,
-        np.full(target.shape[1], is_class),
+        Columns(X, np.isin(np.arange(X.shape[1]), categorical), "X"),
+        Columns(target, np.full(target.shape[1], is_class), "y"),
         k,
-        bandwidth_x=1.0,
-        bandwidth_y=1.0,
-        keep=np.array(keep, int),
-        stop=Stop(),
-        seed=0,
-        verbose=0,
+        np.array(keep, int),
+        Options.of(),
+        0,
+        Workers(),
     )
     assert converged
     assert sorted(order) == list(range(X.shape[1]))

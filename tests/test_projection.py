@@ -8,9 +8,9 @@ from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 
-from sketic._batches import target_side
-from sketic._input import read_columns
-from sketic._projection import ETICProjection, _Objective
+from sketic._criteria.batches import target_side
+from sketic._input.readers import read_columns
+from sketic._transformers.projection import ETICProjection, _Objective
 
 
 def quadratic(seed=0, n=500, width=10):
@@ -73,7 +73,7 @@ def test_wide_data_generalises():
 
 def test_slope_matches_differences():
     X, y, _ = quadratic(n=60, width=4)
-    side = target_side(read_columns(y, "y"), np.arange(60), 1.0, X, 0)
+    side = target_side(read_columns(y, "y"), 1.0, X, 0)
     loss = _Objective([X], [side], 1.0)._loss
     flat = np.random.default_rng(1).normal(size=8)
     expected = approx_fprime(flat, lambda flat: loss(flat)[0], 1e-4)

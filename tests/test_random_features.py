@@ -4,8 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
 
-from sketic import etic
-from sketic._random_features import PositiveRandomFeatures
+from sketic import PositiveRandomFeatures, etic
 
 RNG = np.random.default_rng
 

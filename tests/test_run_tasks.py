@@ -7,8 +7,9 @@ import time
 
 import pytest
 from joblib import parallel_config
+from support import run_tasks
 
-from sketic._parallel import run_tasks, workers_sharing_memory
+from sketic._utils.parallel import workers_sharing_memory
 
 BACKENDS = ["threading", "loky"]
 

@@ -17,7 +17,7 @@ from sketic import (
     etic_regression,
     pairwise_etic,
 )
-from sketic._screening.sampler import all_tables
+from sketic._null.enumeration import all_tables
 
 
 def assorted_columns(y, rng):

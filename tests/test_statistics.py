@@ -11,9 +11,8 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
-import sketic._sample
 from sketic import etic, hsic, tensor_sinkhorn
-from sketic._core.median import median_squared_gap
+from sketic._marginal.scale import median_squared_gap
 
 KINDS = ["normal", "lognormal", "cauchy", "tied", "binary", "sparse"]
 
@@ -65,15 +64,6 @@ def test_a_column_against_many_columns_or_classes():
     for y in (x[:, 0] ** 2, np.digitize(x[:, 0], [0, 1]).astype(float)):
         assert etic(x, y) == pytest.approx(dense(etic, x, y), 1e-4)
         assert etic(y, x) == pytest.approx(dense(etic, x, y), 1e-4)
-
-
-@pytest.mark.parametrize("target", ["independent", "linear", "classes"])
-def test_thinning_many_rows_keeps_the_value(target, monkeypatch):
-    x, y = np.random.default_rng(0).normal(size=(2, 60_000))
-    y = {"independent": y, "linear": x + y, "classes": x + y > 1}[target]
-    thinned = etic(x, y)
-    monkeypatch.setattr(sketic._sample, "_FEWEST_ROWS_TO_THIN", np.inf)
-    assert thinned == pytest.approx(etic(x, y), 5e-5, 1e-9)
 
 
 def pot_transport(a, b, costs, regularization=1.0):

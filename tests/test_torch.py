@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from sketic import AdaptiveTest, ETICTest, HSICTest, etic, etic_test, hsic
-from sketic._core import criteria
+from sketic._criteria import criteria
 
 torch = pytest.importorskip("torch")
 from sketic.nn import ETICLoss  # noqa: E402

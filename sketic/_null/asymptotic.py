@@ -7,17 +7,23 @@ approximation can be trusted.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from .._core.arrays import Array
+from .._input.options import Options
+from .._marginal.groups import Group
+from .._utils import limits
+from .._utils.arrays import Array
 
 _N_TERMS = 12  # the smaller weights are lumped into one chi-square
-_FEWEST_ROWS = 50
-_MOST_IRREGULARITY = 0.2
+# The limits within which simulations held the level, down to 0.0005.
+_MOST_IRREGULARITY = 0.2  # the product of the sides' skews, for each row
 _MOST_MODES_PER_ROW = 0.2
+_LARGEST_CORRECTION = np.log(
+    1.5
+)  # a larger one would cost more power than it saves time
 
 
 class Profile(NamedTuple):
@@ -25,7 +31,37 @@ class Profile(NamedTuple):
 
     spectrum: Array  # (..., modes) eigenvalues of the centred kernel, largest first
     skew: Array  # the squared skewness, for a single mode
-    grain: Array  # the jump between neighbouring values, in standard deviations
+    lattice_step: Any  # the jump between neighbouring values, in standard deviations
+
+    @classmethod
+    def of(
+        cls, spectrum: Array, centred: Array, weights: Array, step: Any
+    ) -> "Profile":
+        """From eigenvalues in rising order, and the centred kernel between atoms."""
+        spectrum = np.maximum(spectrum[..., ::-1], 0)
+        matters = np.atleast_2d(spectrum > 1e-5 * spectrum[..., :1]).any(axis=0)
+        square = centred * centred
+        second, third = (
+            np.vecdot(np.vecdot(power, weights[..., None, :]), weights)
+            for power in (square, square * centred)
+        )
+        skew = np.maximum(third, 0) / np.maximum(second, 1e-100) ** 1.5
+        return cls(spectrum[..., : max(matters.sum(), 1)], skew, step)
+
+    @classmethod
+    def of_group(cls, group: Group) -> "Profile":
+        kernels, shares = group.kernels, group.run_counts / group.n
+        step = level_step(shares)
+        if not group.categorical:
+            present = np.where(np.isnan(group.run_ranks), 0, shares)
+            places = np.nan_to_num(np.fmax.accumulate(group.run_ranks, axis=1))
+            share = present.sum(axis=1)
+            of_gaps = level_step(np.column_stack([share, 1 - share])) * (
+                share < 1 - 1e-9
+            )
+            step = np.maximum(number_step(places, present), of_gaps)
+        spectrum = np.linalg.eigvalsh(kernels.symmetrised()[1])[:, :-1]
+        return cls.of(spectrum, kernels.matrices - 1, kernels.weights, step)
 
     @property
     def n_modes(self) -> Array:
@@ -33,25 +69,22 @@ class Profile(NamedTuple):
         return total**2 / np.maximum(square, 1e-300)
 
 
-def kernel_skew(centred: Array, weights: Array) -> Array:
-    square = centred * centred
-    second, third = (
-        np.vecdot(np.vecdot(power, weights[..., None, :]), weights)
-        for power in (square, square * centred)
-    )
-    return np.maximum(third, 0) / np.maximum(second, 1e-100) ** 1.5
-
-
-def category_grain(weights: Array) -> Array:
+def level_step(weights: Array) -> Array:
     return np.sqrt(2 / np.maximum(1 - np.vecdot(weights, weights), 1e-300))
 
 
-def number_grain(points: Array, weights: Array) -> Array:
+def number_step(points: Array, weights: Array) -> Array:
     """For sorted points; padding repeats the last point with no weight."""
-    deviation = points - np.vecdot(points, weights)[..., None]
+    deviation = points - (np.vecdot(points, weights) / weights.sum(axis=-1))[..., None]
     variance = np.vecdot(deviation * deviation, weights)
     gap = np.diff(points, axis=-1).max(axis=-1, initial=0)
     return gap / np.sqrt(np.maximum(variance, 1e-300))
+
+
+def may_be_asymptotic(n: int, options: Options) -> bool:
+    """The part of the rule that needs no kernel. ``Asymptotic.holds`` is the rest."""
+    is_wide = options.narrowest_bandwidth >= limits.NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS
+    return is_wide and n >= limits.FEWEST_ROWS_FOR_ASYMPTOTICS
 
 
 class ChiSquares(NamedTuple):
@@ -111,16 +144,17 @@ class Asymptotic:
         self.jump = np.sqrt(x.skew * y.skew / (n * np.sqrt(degrees)))
         # Simulation shows that small jumps need less than the full Poisson correction.
         self.jump *= np.minimum(0.3 + self.jump, 1)
-        self.half_step = x.grain * y.grain * np.sqrt(self.law.mean / n) / (2 * degrees)
-        # So small a correction is not worth measuring.
-        self.is_smooth = bool(
-            np.all((self.jump < 0.02) & (x.grain * y.grain < 0.02 * n**0.5))
+        steps = x.lattice_step * y.lattice_step
+        self.half_step = steps * np.sqrt(self.law.mean / n) / (2 * degrees)
+        self._is_regular = ((1 + x.skew) * (1 + y.skew) <= _MOST_IRREGULARITY * n) & (
+            np.maximum(x.n_modes, y.n_modes) <= _MOST_MODES_PER_ROW * n
         )
-        self.regular = (
-            (n >= _FEWEST_ROWS)
-            & ((1 + x.skew) * (1 + y.skew) <= _MOST_IRREGULARITY * n)
-            & (np.maximum(x.n_modes, y.n_modes) <= _MOST_MODES_PER_ROW * n)
-        )
+
+    def holds(self) -> Array:
+        """Whether it can be trusted. Each side alone decides, never the statistic."""
+        value = self.law.mean + 3 * self.law.spread  # a p-value of about 0.01
+        correction = self.log_pvalue(value) - self.law.log_tail(value)
+        return self._is_regular & (correction < _LARGEST_CORRECTION)
 
     def log_pvalue(self, value: Array) -> Array:
         value = np.maximum(np.sqrt(np.maximum(value, 0)) - self.half_step, 0) ** 2
@@ -131,11 +165,6 @@ class Asymptotic:
             value - excess + largest * poisson_rate(excess / largest, self.jump)
         )
         return np.where(value > 0, log_tail, 0.0)
-
-    def correction(self, value: Array, log_pvalue: Array) -> Array:
-        if self.is_smooth:
-            return np.zeros_like(log_pvalue)
-        return log_pvalue - self.law.log_tail(value)
 
 
 def poisson_rate(square: Array, jump: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._adaptive import AdaptiveTest
+from .._independence.adaptive import AdaptiveTest
 from ._base import Display, Style, annotate, styled
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.arrays import Array
+from .._utils.arrays import Array
 
 Style = dict[str, Any] | None
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._options import check_count
+from .._utils.checks import check_count
 from ._base import Display, Style, checked_names, styled
 
 

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._adaptive import AdaptiveTest
-from .._core.arrays import Array
-from .._core.shares import shares
-from .._independence import CriterionTest
-from .._input import Columns, read_blocks, read_pair
-from .._options import Options, draw_seed
-from .._parallel import blas_threads_for
-from .._sample import Sample
-from .._statistics import warn_unless
+from .._criteria.sample import Sample
+from .._criteria.shares import shares
+from .._independence.adaptive import AdaptiveTest
+from .._independence.single import CriterionTest
+from .._input.blocks import read_blocks
+from .._input.columns import Columns
+from .._input.options import Options
+from .._input.readers import read_pair
+from .._solver.ladder import warn_unless
+from .._utils.arrays import Array
+from .._utils.checks import draw_seed
+from .._utils.threads import blas_threads_for
 from ._base import Display, Style, styled
 
 
@@ -97,20 +100,20 @@ class LocalDependenceDisplay(Display):
         """
         test, method = _test_and_method(estimator)
         options = Options.pick(vars(test))
-        if "precomputed" in (options.metric_x, options.metric_y):
+        if "precomputed" in (test.metric_x, test.metric_y):
             raise ValueError(
                 "Precomputed distances have no coordinates to draw. Pass the columns "
                 "themselves, with the metric's name or a callable."
             )
-        columns = read_pair(X, y, ("X", "y"))
+        columns = read_pair(X, y)
         x_values, x_name = _coordinate(X, columns[0], x_column, "x_column")
         y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
         # A fitted test's own seed gives the landmarks behind its statistic.
         seed = estimator._seed if method else draw_seed(test.random_state)
-        sample = Sample.of(*columns, seed, read_blocks(blocks, X, columns[0]))
+        sample = Sample.of(columns, options, seed, read_blocks(blocks, X, columns[0]))
         with blas_threads_for(sample.n):
-            method = method or sample.method_to_solve_once(options)
-            values, converged = shares(sample.criterion(test._kind, options, method))
+            method = method or sample.method_to_solve_once()
+            values, converged = shares(sample.criterion(test._kind, method))
         warn_unless(converged)
         display = cls(x_values, y_values, values, x_name=x_name, y_name=y_name)
         return display.plot(**plot_options)
@@ -192,7 +195,7 @@ def _coordinate(
     data: Any, columns: Columns, column: int | str, option: str
 ) -> tuple[Array, str]:
     """One column's values and name; categories keep their own labels."""
-    width, labels = len(columns.categorical), columns.labels or []
+    width, labels = columns.width, columns.labels or []
     position = (
         labels.index(column) if isinstance(column, str) and column in labels else column
     )

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from .._core.arrays import Array
-from .._pairwise import pairwise_etic
+from .._selection.matrix import pairwise_etic
+from .._utils.arrays import Array
 from ._base import Display, Style, annotate, checked_names, styled
 
 _MOST_NAMES = 60

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._adaptive import AdaptiveTest
-from .._base import BaseTest
+from .._independence.adaptive import AdaptiveTest
+from .._independence.base import BaseTest
 from ._base import Display, Style, styled
 
 # In widths of the null. Any further, and the histogram would shrink to a spike.
@@ -98,7 +98,7 @@ class NullDistributionDisplay(Display):
         name = type(estimator).__name__.removesuffix("Test")
         return cls(
             estimator.null_distribution_,
-            vars(estimator)["statistic_"],
+            estimator.statistic_,
             critical_value=estimator.critical_value_,
             pvalue=estimator.pvalue_,
             alpha=estimator.alpha,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._power import power_curve
+from .._independence.power import power_curve
 from ._base import Display, Style, pyplot, styled
 
 _COLUMNS = ("test", "power", "standard_error")

@@ -1,0 +1,84 @@
+"""What each fast path of ``sketic/_utils/limits.py`` gains, end to end, on one thread.
+
+python benchmarks/fast_paths.py [--only WORD]
+
+Each line times one call with the path as it is, and again with the path shut off. A
+path that gains under 1.5 times on the data that it is for should go.
+"""
+
+import argparse
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+from kinds import COLUMNS
+from measure import seconds, verdict
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from sketic import ETICTest, HSICTest, etic, etic_classif, etic_regression, hsic
+from sketic._utils import limits
+
+rng = np.random.default_rng(0)
+
+
+def pair(n, width=1, kind="normal", slope=0.5):
+    x, noise = COLUMNS[kind](rng, (2, n, width))
+    return x, slope * x + noise
+
+
+def table(n, width, kind="normal"):
+    return COLUMNS[kind](rng, (n, width)), rng.normal(size=n)
+
+
+def permuting(Test, x, y, **options):
+    return partial(Test(null="permutation", early_stopping=False, **options).fit, x, y)
+
+
+def copies(n, width):
+    y = rng.normal(size=n)
+    return y[:, None] + rng.normal(size=(n, width)) / 30, y
+
+
+def words():
+    X = sparse.random_array((5000, 2000), density=0.02, rng=rng, data_sampler=lambda size: rng.poisson(1, size) + 1)
+    return X, np.arange(5000) % 2
+
+
+# name: (the value that shuts the path off, a call that takes it)
+PATHS = {
+    "MOST_VALUES_AS_ATOMS": (np.inf, partial(etic, *pair(1000))),
+    "FEWEST_ROWS_TO_THIN": (np.inf, partial(etic, *pair(500_000))),
+    "FEWEST_ROWS_PER_ATOM_FOR_TABLE": (np.inf, permuting(ETICTest, *pair(3000, 1, "tied", 1))),
+    "MOST_ATOMS_TO_FACTOR": (0, permuting(HSICTest, pair(500, 5)[0], rng.integers(3, size=500))),
+    "FEWEST_ROWS_TO_GATHER_BY_ROW": (np.inf, permuting(HSICTest, *pair(200, 5))),
+    "FEWEST_COLUMNS_FOR_PRODUCT": (np.inf, partial(hsic, *pair(1000, 768))),
+    "FEWEST_PRODUCTS_FOR_FLOAT32": (np.inf, partial(etic, *pair(1500, 5))),
+    "FEWEST_CELLS_FOR_FLOAT32": (np.inf, partial(etic_regression, *table(200, 1000))),
+    "FEWEST_CELLS_FOR_NEWTON": (np.inf, partial(etic_regression, *table(200, 1000))),
+    "MOST_DRIFT_FOR_SINKHORN": (np.inf, partial(etic, *pair(200, 3, "cauchy"))),
+    "LEAST_COST_FOR_COARSE_NULL": (np.inf, permuting(ETICTest, *pair(200, 5))),
+    "MOST_ROWS_TO_TAG": (0, partial(etic_classif, table(10_000, 200)[0], np.arange(10_000) % 2)),
+    "MOST_STORED_SHARE": (-1, partial(etic_classif, *words())),
+    "NARROWEST_BANDWIDTH_FOR_TABLES": (np.inf, partial(etic_regression, *table(200, 5))),
+    "LONGEST_RUN_FOR_SHARED_NODES": (0, partial(etic_regression, *table(2000, 200, "rounded"))),
+    "MOST_ROWS_TO_REFINE": (0, partial(etic_regression, *copies(300, 200))),
+    "BATCH_ELEMENTS": (2**26, permuting(ETICTest, *pair(1000), marginals="rank")),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the paths that contain this")
+    only = parser.parse_args().only
+    with threadpool_limits(1):
+        for name, (off, call) in PATHS.items():
+            if only in name:
+                on = seconds(call)
+                with patch.object(limits, name, off):
+                    gain = seconds(call) / on
+                print(f"{name:34}{on:8.4f}s{gain:8.2f}  {verdict(gain >= 1.5)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,1 +1,0 @@
-"""The numerical core: clean arrays in, numbers out, and no estimators."""

@@ -1,0 +1,1 @@
+"""Two variables together: ETIC, HSIC, their gradients, and the choice of method."""

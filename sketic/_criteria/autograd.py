@@ -1,0 +1,187 @@
+"""ETIC as an operation of torch's autograd. Imported only once a tensor is seen."""
+
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._marginal.variable import Variable
+from .._solver.iteration import Stop
+from .._utils.memory import check_memory
+from .._utils.tensors import device_of, is_tensor
+from .criteria import Etic
+from .gradient import Side, cost_gradient, point_gradient
+from .sample import Sample
+
+_MATRICES = 22  # of n by n in float64, alive at once if outliers stall Sinkhorn
+_POWERS = {"euclidean": 2.0, "cityblock": 1.0, "chebyshev": float("inf")}
+_QUADRATIC = ("sqeuclidean", "cosine")  # their gradient is taken in the points
+_METRICS = ("sqeuclidean", *_POWERS, "cosine", "precomputed")
+
+
+def _needs_gradient(data: Any) -> bool:
+    return is_tensor(data) and data.requires_grad and torch.is_grad_enabled()
+
+
+def _as_result(value: float, X: Any, Y: Any) -> Tensor:
+    """A number on the tensors' device, in their widest dtype or else float32."""
+    tensors = [side for side in (X, Y) if is_tensor(side)]
+    dtype = reduce(torch.promote_types, [t.dtype for t in tensors], torch.float32)
+    return torch.tensor(value, dtype=dtype, device=tensors[0].device)
+
+
+def tensor_etic(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bool]:
+    """ETIC with any gradient attached, and whether the solve converged."""
+    options, variables = sample.options, sample.variables
+    if any(is_tensor(t) and forward_ad.unpack_dual(t)[1] is not None for t in (X, Y)):
+        raise NotImplementedError(
+            "ETIC has no forward-mode derivative. Use backward()."
+        )
+    if not (_needs_gradient(X) or _needs_gradient(Y)):
+        number, converged = sample.statistic(Etic, method, options.method == "auto")
+        return _as_result(number, X, Y), converged
+    for data, variable in zip((X, Y), variables, strict=True):
+        if _needs_gradient(data):
+            _check_differentiable(variable, method)
+    cure = "A gradient holds matrices of n by n: use smaller batches"
+    check_memory(8 * _MATRICES * sample.n**2, options.memory_limit, cure)
+    zero = _as_result(0.0, X, Y)
+    if any((side.columns.values == side.columns.values[0]).all() for side in variables):
+        return sum(((0 * t).sum() for t in (X, Y) if _needs_gradient(t)), zero), True
+    with torch.autocast(sample.device.like.device.type, enabled=False):
+        device = device_of(X, Y)  # again, now that autocast is off
+        like = device.like.to(zero.dtype if device.has_float32 else torch.float64)
+        (x, first), (y, second) = map(partial(_prepare, like), (X, Y), variables)
+        # The value's error is about the square of this, and the gradient's this itself.
+        stop = Stop(options.tol / 100, max_iter=options.max_iter)
+        result = cost_gradient(first, second, stop)
+        value = like.new_tensor(result.value)
+        for data, gradient, side in zip((x, y), result.costs, variables, strict=True):
+            if gradient is not None:
+                if side.options.metric in _QUADRATIC:
+                    gradient = point_gradient(gradient, data.detach())
+                value = value + _Slope.apply(data, gradient)
+    return options.regularization * value.to(zero), result.converged
+
+
+class _Slope(torch.autograd.Function):
+    """0, with a given gradient in ``data``."""
+
+    @staticmethod
+    def forward(ctx: Any, data: Tensor, gradient: Tensor) -> Tensor:
+        ctx.save_for_backward(data, gradient)
+        return data.new_zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
+        return outer * _Undifferentiable.apply(*ctx.saved_tensors), None
+
+
+class _Undifferentiable(torch.autograd.Function):
+    """A gradient that depends on ``data``, and says so rather than pass for constant."""
+
+    @staticmethod
+    def forward(ctx: Any, data: Tensor, gradient: Tensor) -> Tensor:
+        return gradient.view_as(gradient)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> None:
+        raise NotImplementedError("ETIC has no second derivative.")
+
+
+def _check_differentiable(variable: Variable, method: str) -> None:
+    name, options, metric = (
+        variable.columns.name,
+        variable.options,
+        variable.options.metric,
+    )
+    if method != "exact":
+        fault = f"method={method!r}"
+        cure = "Use method='exact' on smaller batches"
+    elif metric not in _METRICS:
+        fault = f"metric_{variable.options.suffix}={metric!r}"
+        cure = (
+            f"Use one of {', '.join(map(repr, _METRICS[:-1]))}, or compute the "
+            "distances in torch and use 'precomputed'"
+        )
+    elif options.marginals != "raw" and metric != "precomputed":
+        fault, cure = f"marginals={options.marginals!r}", "Use marginals='raw'"
+    else:
+        return
+    raise ValueError(
+        f"{name} requires a gradient, and {fault} has none. {cure}, or pass "
+        f"{name}.detach() for the value alone."
+    )
+
+
+def _prepare(like: Tensor, data: Any, variable: Variable) -> tuple[Any, Side]:
+    """What autograd differentiates on one side, and the side's kernel."""
+    options = variable.options
+    bandwidth, metric = options.bandwidth, options.metric
+    scale: Any = options.scale
+    moves = _needs_gradient(data)
+    plain = metric == "sqeuclidean" and options.marginals == "raw"
+    if not (moves or (is_tensor(data) and plain and data[0].numel() > 1)):
+        return None, Side.of_marginal(variable.marginal(), like)
+    if metric == "precomputed":
+        variable.support()  # checks that it holds distances
+    # Float64 keeps small differences beside large offsets and outliers.
+    points = data.to_dense().to(like.device).to(torch.float64).reshape(len(data), -1)
+    if metric in _QUADRATIC:
+        if metric == "cosine":
+            points = _on_sphere(points, variable)
+        points = points - points.detach().median(dim=0).values
+        if scale is None:
+            points = points / points.detach().abs().max().clamp_min(1e-300)
+            rows, columns = _median_pairs(_squared_distances(points, like))
+            scale = _scale((points[rows] - points[columns]).square().sum(dim=1))
+        points = points / (scale * bandwidth) ** 0.5
+        cost = partial(_squared_distances, points, like)
+        return points.to(like.dtype), Side.of_cost(cost, moves)
+    if metric == "precomputed":
+        distances = (points + points.T) / 2
+    else:
+        distances = _distances(points, _POWERS[str(metric)])
+    if scale is None:
+        scale = _scale(distances[_median_pairs(distances.detach())])
+    costs = (distances / (scale * bandwidth)).to(like.dtype)
+    return costs, Side.of_cost(costs.detach, moves)
+
+
+def _on_sphere(points: Tensor, variable: Variable) -> Tensor:
+    """Points whose squared distances are the cosine distances."""
+    norms = points.norm(dim=1, keepdim=True)
+    if not norms.all():
+        raise ValueError(
+            f"metric_{variable.options.suffix}='cosine' is undefined for the rows of zeros in "
+            f"{variable.columns.name}. Drop such rows or change metric."
+        )
+    return points / (2**0.5 * norms)
+
+
+def _distances(points: Tensor, power: float) -> Tensor:
+    # A matrix product would leave rounding where rows are equal.
+    return torch.cdist(points, points, power, "donot_use_mm_for_euclid_dist")
+
+
+def _squared_distances(points: Tensor, like: Tensor) -> Tensor:
+    return _distances(points.detach().to(like.dtype), 2.0).square_()
+
+
+def _median_pairs(distances: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows and columns of the two middle ones among the positive distances."""
+    n, flat = len(distances), distances.ravel()
+    n_positive = int(flat.count_nonzero())
+    rank = n * n - n_positive + n_positive // 2
+    lower, position = flat.kthvalue(rank)
+    above = flat > lower
+    tied = not n_positive or int(above.count_nonzero()) < n * n - rank
+    upper = position if tied else flat.where(above, torch.inf).argmin()
+    places = torch.stack([position, upper])
+    return places // n, places % n
+
+
+def _scale(middles: Tensor) -> Tensor | float:
+    return middles.mean() if middles.any() else 1.0

@@ -1,0 +1,228 @@
+"""Two marginals, and the solver's problems for any order of their pairs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._marginal.marginal import Marginal
+from .._solver.annealing import LogProblem
+from .._solver.problems import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
+from .._utils import limits
+from .._utils.arrays import (
+    HOST,
+    Array,
+    Device,
+    DeviceArray,
+    inverse,
+    kernel_floor,
+    namespace,
+)
+
+
+def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
+    return limits.FEWEST_ROWS_PER_ATOM_FOR_TABLE * (left_atoms + right_atoms) <= n
+
+
+def _scattered(values: Array, orders: Array) -> Array:
+    """For each order, ``values`` moved to the places that it names."""
+    moved = np.empty_like(orders)
+    moved[np.arange(len(orders))[:, None], orders] = values
+    return moved
+
+
+class Pairing:
+    """Order ``p`` pairs sample ``i`` of x with sample ``p[i]`` of y.
+
+    Pairs are laid out by their site on the left. Orders, sites and dtypes are NumPy's.
+    The problems are built on ``device``, to which each kernel is moved once.
+    """
+
+    def __init__(
+        self, x: Marginal, y: Marginal, weights: Array | None, device: Device = HOST
+    ) -> None:
+        self.n, self.device = len(x.index), device
+        # Only the right side is gathered for each order, so it is the smaller one.
+        self.swapped = y.n_atoms > x.n_atoms
+        self.left, self.right = (y, x) if self.swapped else (x, y)
+        self.rows = np.argsort(self.left.index)
+        self.left_sites = self.left.index[self.rows]
+        self.weights = (
+            np.full(self.n, 1 / self.n) if weights is None else weights[self.rows]
+        )
+        square = x.is_square and y.is_square
+        self.is_table = square and fits_table(self.n, x.n_atoms, y.n_atoms)
+        self.has_dense_gram = (
+            square and self.right.n_atoms > limits.MOST_ATOMS_TO_FACTOR
+        )
+        self._arrays: dict[tuple[str, Any], DeviceArray] = {}
+
+    @property
+    def size(self) -> int:
+        """Roughly the number of array elements that one order takes."""
+        cells = self.left.n_atoms * self.right.n_atoms
+        if self.is_table:
+            return 4 * cells + self.n
+        return cells + self.n * (self.right.site_kernel.shape[1] + 4)
+
+    @property
+    def work(self) -> float:
+        """Roughly the number of multiplications in one step for one order."""
+        left, right = self.left.n_atoms, self.right.n_atoms
+        return float(left * right) * (left + right if self.is_table else self.n)
+
+    @property
+    def is_on_host(self) -> bool:
+        return isinstance(self.device.like, np.ndarray)
+
+    def right_sites(self, orders: Array) -> Array:
+        """For each order, the right site of each pair."""
+        if self.swapped:
+            return _scattered(self.right.index, orders).take(self.rows, axis=1)
+        return self.right.index.take(orders.take(self.rows, axis=1))
+
+    def _array(self, name: str, dtype: Any) -> DeviceArray:
+        """A named matrix, made once, with entries too small to multiply raised."""
+        if (name, dtype) not in self._arrays:
+            values, floor = (
+                np.ascontiguousarray(self._make(name), dtype),
+                kernel_floor(np, dtype),
+            )
+            if max(self.left.diameter, self.right.diameter) > -np.log(floor):
+                values = np.where(np.abs(values) < floor, floor, values)
+            self._arrays[name, dtype] = self.device.put(values)
+        return self._arrays[name, dtype]
+
+    def _make(self, name: str) -> Array:
+        left, right = self.left, self.right
+        if name == "atoms" and self.is_table:
+            return np.outer(left.weights, right.weights).reshape(1, -1)
+        if name == "atoms":  # equal weights broadcast, which spares a large array
+            sides = (side.weights for side in (right, left))
+            return np.outer(*(w[:1] if w.min() == w.max() else w for w in sides))[
+                :, None
+            ]
+        if name in ("left_lift", "right", "right_factor"):
+            side = left if name == "left_lift" else right
+            matrix = side.factors[0] if name == "right_factor" else side.site_kernel
+            return matrix if side.is_square and name == "right" else matrix.T
+        matrix = left.factors[0] if name == "left_factor" else left.site_kernel
+        if self.is_table or len(matrix) == self.n:
+            return matrix
+        matrix = matrix[self.left_sites]
+        return matrix.take(self.left_sites, axis=1) if name == "left_gram" else matrix
+
+    def _left_gram(self, dtype: Any) -> DeviceArray:
+        return self._array(
+            "left" if self.left.n_atoms == self.n else "left_gram", dtype
+        )
+
+    def _put(self, values: Array, dtype: Any) -> DeviceArray:
+        return self.device.put(values.astype(dtype))
+
+    def _pair_weights(self, sites: Array, dtype: Any) -> DeviceArray:
+        return self.device.put(np.tile(self.weights.astype(dtype), (len(sites), 1)))
+
+    def _gather(self, name: str, sites: Array, dtype: Any) -> DeviceArray:
+        return self.device.take(self._array(name, dtype), sites, 1)
+
+    def _counts(self, sites: Array) -> Array:
+        width = self.right.n_atoms
+        n_cells = self.left.n_atoms * width
+        cells = sites + self.left_sites * width
+        cells += np.arange(len(sites))[:, None] * n_cells
+        counts = np.bincount(cells.ravel(), minlength=len(sites) * n_cells)
+        return counts.reshape(len(sites), n_cells)
+
+    @cached_property
+    def largest_drift(self) -> float:
+        """A potential never drifts further than the narrower side's costs allow."""
+        cost = self.left.outlier_costs.max() + self.right.outlier_costs.max()
+        return cost and min(cost, 2 * self.left.diameter, 2 * self.right.diameter)
+
+    def _drift(self, sites: Array, dtype: Any) -> DeviceArray | None:
+        if not self.largest_drift:
+            return None
+        left, right = self.left.outlier_costs, self.right.outlier_costs
+        if self.is_table:
+            total = (left[:, None] + right).ravel()
+        else:
+            total = left[self.left_sites] + right[sites]
+        return self._put(np.minimum(total, self.largest_drift), dtype)
+
+    def _table(self, sites: Array, dtype: Any, drift: DeviceArray = None) -> Table:
+        weights = self._put(self._counts(sites) / self.n, dtype)
+        arrays = (self._array(name, dtype) for name in ("left", "right", "atoms"))
+        return Table(weights, *arrays, drift)
+
+    def transport(self, sites: Array, dtype: Any) -> Table | Pairs:
+        """The cross term's problems."""
+        if self.is_table:
+            return self._table(sites, dtype, self._drift(sites, dtype))
+        pairs = Pairs(
+            self._pair_weights(sites, dtype),
+            self._array("left", dtype),
+            self._gather("right", sites, dtype),
+            self._put(self.left.weights, dtype),
+            self._put(self.right.weights, dtype),
+            self._array("atoms", dtype),
+            self._drift(sites, dtype),
+        )
+        if not (self.left.is_factored or self.right.is_factored):
+            return pairs
+        return FeaturePairs(
+            **vars(pairs),
+            left_lift=self._array("left_lift", dtype)
+            if self.left.is_factored
+            else None,
+            right_lift=self._array("right", dtype) if self.right.is_factored else None,
+        )
+
+    def gram(self, sites: Array, dtype: Any) -> Table | DenseGram | FactoredGram:
+        """The self term's problems."""
+        if self.is_table:
+            return self._table(sites, dtype)
+        weights = self._pair_weights(sites, dtype)
+        if self.has_dense_gram:
+            right = self._gather("right", sites, dtype)
+            flat = namespace(right).reshape(right, (-1, self.n))
+            rows = sites * len(sites) + np.arange(len(sites))[:, None]
+            matrix = self.device.take(flat, rows, 0)
+            matrix *= self._left_gram(dtype)
+            return DenseGram(weights, matrix)
+        if self.left.is_square and 2 * self.left.n_atoms > self.n:
+            left: tuple[DeviceArray, ...] = (self._left_gram(dtype),)
+        else:
+            factor, signs = self._array("left_factor", dtype), self.left.factors[1]
+            signed = factor if signs.min() > 0 else factor * self._put(signs, dtype)
+            left = (signed, factor.T)
+        right = self._gather("right_factor", sites, dtype)
+        signs = self._put(self.right.factors[1][:, None, None], dtype)
+        return FactoredGram(weights, left, right, signs)
+
+    @property
+    def has_square_kernels(self) -> bool:
+        """Whether both sides are dense, here, and the right one has no ties."""
+        untied = self.right.n_atoms == self.n >= limits.FEWEST_ROWS_TO_GATHER_BY_ROW
+        return self.is_on_host and self.has_dense_gram and untied
+
+    def mean_gram(self, sites: Array, dtype: Any) -> Array:
+        """The mean of each order's kernel between pairs, if ``has_square_kernels``.
+
+        It is the trace of a product of two row gathers, which beat gathering columns.
+        """
+        right, left = self._array("right", dtype), self._left_gram(dtype)
+        traces = [
+            np.vecdot(right.take(order, 0), left.take(inverse(order), 0).T).sum()
+            for order in sites
+        ]
+        return np.array(traces) / self.n**2
+
+    def log_problem(self, sites: Array) -> LogProblem:
+        """One order's cross term in the log domain."""
+        left, right = self.left.log_kernel, self.right.log_kernel
+        atoms = np.outer(self.left.weights, self.right.weights)
+        if self.is_table:
+            table = self._counts(sites[None]).reshape(atoms.shape) / self.n
+            return LogProblem.of_table(table, left, right, atoms)
+        return LogProblem(self.weights, left[self.left_sites], right[sites], atoms)

@@ -1,0 +1,191 @@
+"""A paired sample: chooses a method that fits, and builds criteria on it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._input.columns import Columns
+from .._input.options import Options
+from .._marginal.marginal import Marginal
+from .._marginal.quadrature import thin_pairs
+from .._marginal.support import Line, Support
+from .._marginal.variable import Variable
+from .._solver.iteration import Stop
+from .._utils import limits
+from .._utils.arrays import HOST, Array, Device
+from .._utils.memory import GIB, check_memory
+from .._utils.parallel import workers_sharing_memory
+from .criteria import Criterion, Etic, Kind
+from .pairing import fits_table
+
+_ALTERNATIVES = (
+    "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
+    "marginals='rank' (one heavy-tailed column), or fewer rows or jobs"
+)
+
+
+class Shape(NamedTuple):
+    """The sizes that decide what a solve costs."""
+
+    n: int
+    atoms: list[int]
+    stored: int  # elements in one copy of the kernels
+    is_table: bool = False
+    n_features: int = 0
+
+    @property
+    def rows(self) -> int:
+        return sum(self.atoms) if self.is_table else self.n
+
+    def n_bytes(self, n_workers: int = 1) -> float:
+        cells, pairs = self.atoms[0] * self.atoms[1], self.rows * min(self.atoms)
+        solve = 16 * cells if self.is_table else 3 * cells + 3 * pairs + 16 * self.n
+        gathered = 0 if self.is_table else self.n * sum(self.atoms)
+        held = 2.5 * self.stored + 1.5 * gathered + 8 * self.n * self.n_features
+        return 8.0 * (held + n_workers * solve)
+
+    def is_quick_to_permute(self, kind: Kind, memory_limit: float) -> bool:
+        small, large = sorted(self.atoms)
+        # Gathers and thin products are bound by memory rather than by arithmetic.
+        products = float(self.rows) * large * (max(small, 30) if kind is Etic else 60)
+        return (
+            self.rows <= limits.MOST_ROWS_FOR_EXACT_TEST
+            and products <= limits.MOST_PRODUCTS_FOR_EXACT_TEST
+            and self.n_bytes() <= memory_limit * GIB
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Variables whose rows are paired, and the device where the solver runs."""
+
+    variables: tuple[Variable, ...]
+    options: Options
+    device: Device = HOST
+
+    @classmethod
+    def of(
+        cls,
+        tables: tuple[Columns, ...],
+        options: Options,
+        seed: int = 0,
+        blocks: Array | None = None,
+        device: Device = HOST,
+    ) -> "Sample":
+        parts = zip(tables, options.variables, strict=True)
+        return cls(
+            tuple(Variable(*part, seed, blocks) for part in parts), options, device
+        )
+
+    def with_options(self, options: Options) -> "Sample":
+        parts = zip(self.variables, options.variables, strict=True)
+        variables = tuple(replace(variable, options=own) for variable, own in parts)
+        return Sample(variables, options, self.device)
+
+    @property
+    def n(self) -> int:
+        return len(self.variables[0].columns)
+
+    @property
+    def blocks(self) -> Array | None:
+        return self.variables[0].blocks
+
+    def shape(self, method: str, supports: Any = None, n: int = 0) -> Shape:
+        supports = supports or [side.support(method) for side in self.variables]
+        n, atoms, stored, square = n or self.n, [], 0, True
+        for side, support in zip(self.variables, supports, strict=True):
+            atoms.append(support.n_atoms(side.options.bandwidth))
+            stored += (
+                0 if side.takes_features(method) else len(support.weights) * atoms[-1]
+            )
+            square &= not (side.takes_features(method) or isinstance(support, Line))
+        n_features = (method == "random_features") * self.variables[
+            0
+        ].options.n_components
+        return Shape(n, atoms, stored, square and fits_table(n, *atoms), n_features)
+
+    def _check_memory(self, n_bytes: float) -> None:
+        check_memory(n_bytes, self.options.memory_limit, _ALTERNATIVES)
+
+    def _build(self, kind: Kind, marginals: list[Marginal], weights: Any) -> Criterion:
+        stop = Stop(self.options.tol, max_iter=self.options.max_iter)
+        return kind(marginals, stop, self.options.regularization, weights, self.device)
+
+    def criterion(self, kind: Kind, method: str, n_workers: int = 1) -> Criterion:
+        """The criterion by the given method, or a refusal if it would not fit."""
+        self._check_memory(self.shape(method).n_bytes(n_workers))
+        return self._build(
+            kind, [side.marginal(method) for side in self.variables], None
+        )
+
+    def method_to_solve_once(self) -> str:
+        """The method for a single solve and the kernels' eigenvalues."""
+        method = self.options.method
+        if method == "auto":
+            fits = self.shape("exact").n_bytes() <= self.options.memory_limit * GIB
+            return "exact" if fits else "landmarks"
+        self._check_memory(self.shape(method).n_bytes())
+        return method
+
+    def criterion_to_permute(
+        self, kind: Kind, n_jobs: int | None, may_anneal: bool = True
+    ) -> tuple[Criterion, str, int | None]:
+        """A criterion for many permutations, its method, and the jobs that fit."""
+        method, limit = self.options.method, self.options.memory_limit
+        n_workers = workers_sharing_memory(n_jobs)
+        if method != "auto":
+            return self.criterion(kind, method, n_workers), method, n_jobs
+        shape, method = self.shape("exact"), "exact"
+        may_anneal = may_anneal and shape.rows <= limits.MOST_ROWS_TO_ANNEAL_NULL
+        is_quick = shape.is_quick_to_permute(kind, limit)
+        criterion = self.criterion(kind, method) if is_quick else None
+        if criterion is None or (not may_anneal and criterion.stalls()):
+            shape, method = self.shape("landmarks"), "landmarks"
+            criterion = self.criterion(kind, method)
+        # Workers give way rather than the method, so n_jobs never changes a result.
+        while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
+            n_jobs = n_workers = n_workers - 1
+        return criterion, method, n_jobs
+
+    def statistic(
+        self, kind: Kind, method: str, may_refuse: bool = False
+    ) -> tuple[float, bool]:
+        """The criterion's value, and whether its solve converged."""
+        supports = [side.support(method) for side in self.variables]
+        if any(len(support.weights) == 1 for support in supports):
+            return 0.0, True
+        sets = [len(s.weights) for s in supports if not isinstance(s, Line)]
+        can_thin = len(sets) < 2 and sum(sets) <= limits.MOST_SITES_TO_THIN
+        if can_thin and self.n >= limits.FEWEST_ROWS_TO_THIN:
+            criterion = self._thinned(kind, supports)
+        else:
+            criterion = self.criterion(kind, method)
+        n_bytes, n_sums = criterion.annealing_size
+        self._check_memory(n_bytes)
+        if may_refuse and n_sums > limits.MOST_ANNEALING_SUMS:
+            raise ValueError(
+                "Both sides have so many far outliers that the exact value would take "
+                "from many minutes to hours. Use marginals='rank' or "
+                "method='landmarks', or pass method='exact' to wait for it."
+            )
+        return criterion.observed()
+
+    def _thinned(self, kind: Kind, supports: list[Support]) -> Criterion:
+        """The criterion on far fewer weighted pairs with the same local moments."""
+        widths = [side.options.bandwidth**0.5 for side in self.variables]
+        places = [
+            s.points[s.index] / width if isinstance(s, Line) else s.index * 1.0
+            for s, width in zip(supports, widths, strict=True)
+        ]
+        *places, weights = thin_pairs(*places)
+        supports = [
+            Line.of(values * width, weights) if isinstance(support, Line) else support
+            for support, values, width in zip(supports, places, widths, strict=True)
+        ]
+        self._check_memory(self.shape("exact", supports, len(weights)).n_bytes())
+        marginals = list(map(Marginal.of, supports, np.square(widths)))
+        for marginal, support, values in zip(marginals, supports, places, strict=True):
+            if not isinstance(support, Line):
+                marginal.index = values.astype(int)
+        return self._build(kind, marginals, weights)

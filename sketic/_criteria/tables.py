@@ -1,0 +1,221 @@
+"""Ranked ETIC between many columns and one target column, on small tables."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._input.blocks import centred_within
+from .._input.columns import Columns
+from .._input.options import Options
+from .._marginal.groups import Group
+from .._marginal.kernel import Kernels
+from .._marginal.ranker import Ranker
+from .._solver.annealing import LogProblem
+from .._solver.iteration import Newton, Stop
+from .._solver.ladder import ROUNDING, Ladder
+from .._solver.problems import Table
+from .._utils import limits
+from .._utils.arrays import Array, slices
+from .criteria import Etic
+from .sample import Sample
+
+_SLOW_EIGENVALUE = 0.1  # Sinkhorn shrinks the error in faster modes 100 times a step
+_REFINEMENT = 1.7  # times the nodes; most tables that went negative then do not
+
+
+def suits_tables(options: Options) -> bool:
+    """Otherwise each column goes through the general solver."""
+    is_wide = options.narrowest_bandwidth >= limits.NARROWEST_BANDWIDTH_FOR_TABLES
+    return options.is_ranked and is_wide
+
+
+def solve_alone(x: Columns, y: Columns, options: Options) -> tuple[float, bool]:
+    """One column against one by the general solver: slower, but for any input."""
+    sample = Sample.of((x, y), options)
+    return sample.statistic(Etic, sample.method_to_solve_once(), may_refuse=True)
+
+
+def solve_tables(
+    tables: Array,
+    x: Kernels,
+    y: Kernels,
+    options: Options,
+    are_counts: bool = False,
+    owners: Any = None,
+) -> tuple[Array, int]:
+    """ETIC of each table, and the most steps taken. It is NaN where unsolved.
+
+    Strong dependence can drive an interpolated table negative. Counts can be annealed.
+    ``owners`` names each table's kernel in ``x``, if they are not one to one.
+    """
+    values, n_iter = np.empty(len(tables)), 1
+    stop = Stop(options.tol, max_iter=options.max_iter)
+    single = stop.relative >= 1e-5 and tables.size >= limits.FEWEST_CELLS_FOR_FLOAT32
+    newton = None
+    if len(x) == len(y) == 1 and tables.size >= limits.FEWEST_CELLS_FOR_NEWTON:
+        newton = _newton_at_independence(x, y)
+    for batch in slices(len(tables), limits.BATCH_ELEMENTS / 4 / tables[0].size):
+        problems = _Tables(
+            tables[batch],
+            x.take(batch if owners is None else owners[batch]),
+            y.take(batch),
+        )
+        count = batch.stop - batch.start
+        own_stop = replace(stop, relative=stop.relative / 3).within(40)
+        own = Ladder(count, own_stop).self_term(problems.build)
+        cross = Ladder(count, stop, single).cross_term(
+            problems.build,
+            problems.in_logs if are_counts else None,
+            own.value,
+            None,
+            newton,
+        )
+        solved = own.converged & cross.converged
+        values[batch] = np.where(solved, cross.value - own.value, np.nan)
+        n_iter = max(n_iter, cross.n_iter)
+    values[values < ROUNDING] = 0
+    return values, n_iter
+
+
+class _Tables:
+    def __init__(self, tables: Array, x: Kernels, y: Kernels) -> None:
+        self.tables, self.x, self.y = tables / tables.sum((1, 2), keepdims=True), x, y
+
+    @np.errstate(over="ignore")  # then float32 fails, and float64 follows
+    def build(self, rows: Array, dtype: Any) -> Table:
+        picked = slice(None) if len(rows) == len(self.tables) else rows
+        x, y, size = self.x.take(picked), self.y.take(picked), self.tables[0].size
+        arrays = (
+            self.tables[picked].reshape(-1, size),
+            *(side.matrices[0] if len(side) == 1 else side.matrices for side in (x, y)),
+            (x.weights[:, :, None] * y.weights[:, None]).reshape(-1, size),
+        )
+        return Table(*(array.astype(dtype, copy=False) for array in arrays))
+
+    def in_logs(self, row: int) -> LogProblem:
+        x, y = (side.take(slice(row, row + 1)) for side in (self.x, self.y))
+        logs = np.log(x.matrices[0]), np.log(y.matrices[0])
+        return LogProblem.of_table(self.tables[row], *logs, x.weights.T * y.weights)
+
+
+def _newton_at_independence(x: Kernels, y: Kernels) -> Newton:
+    """Newton's step at independence, where most screened columns are.
+
+    There Sinkhorn shrinks the error in each product of the marginals' eigenfunctions
+    by the square of its eigenvalue, so only the few slow ones need a longer step.
+    """
+    rates, functions = np.ones(1), np.ones((1, 1))
+    for (values,), (modes,) in (x.modes, y.modes):
+        slow = values > _SLOW_EIGENVALUE
+        rates = np.kron(rates, values[slow])
+        functions = np.kron(functions, modes[:, slow] / np.sqrt(values[slow]))
+    slow = (rates > _SLOW_EIGENVALUE) & (rates < 1 - 1e-4)
+    rates, functions = rates[slow], functions[:, slow]
+    analysis = (functions * np.kron(x.weights, y.weights).T).astype(np.float32)
+    synthesis = (functions * (rates**2 / (1 - rates**2))).T.astype(np.float32)
+    return lambda update: update + update @ analysis @ synthesis
+
+
+def second_order(
+    deviations: Array, x: Kernels, y: Kernels, owners: Any = None
+) -> Array:
+    """ETIC of independence plus each table of deviations, to second order.
+
+    That sum can be negative in places, so ETIC itself is not defined for it.
+    """
+    # Deviations have no part along the flat mode.
+    (alpha, left), (beta, right) = (
+        (m[..., :-1] for m in side.modes) for side in (x, y)
+    )
+    if owners is not None:
+        alpha, left = alpha[owners], left[owners]
+    rates = np.minimum(alpha[:, :, None] * beta[:, None], 1 - 1e-6)
+    values = ((left.mT @ deviations @ right) ** 2 / (2 - 2 * rates**2)).sum(axis=(1, 2))
+    return np.where(values < ROUNDING, 0, values)
+
+
+@dataclass(eq=False)
+class Target:
+    """One column, and the one way in which others are scored against it."""
+
+    column: Columns
+    group: Group  # of this column alone
+    options: Options
+    blocks: Array | None = None
+    converged: bool = True
+    n_iter: int = 1
+
+    @classmethod
+    def of(
+        cls,
+        column: Columns,
+        options: Options,
+        blocks: Any = None,
+        refinement: float = 1,
+    ) -> "Target | None":
+        """None if the column is constant."""
+        ranker = Ranker(len(column), options.variables[1].bandwidth, refinement)
+        group = next(ranker.groups(column, np.arange(1)), None)
+        return group and cls(column, group, options, blocks)
+
+    @cached_property
+    def by_row(self) -> Array:
+        """Its basis for each row, and a last row of zeros."""
+        by_row = self.group.basis.take(np.append(self.group.codes_by_row(0), 0), axis=0)
+        by_row[-1] = 0
+        if self.blocks is not None:  # its tables then have a null mean of 0
+            by_row[:-1] = centred_within(by_row[:-1], self.blocks)
+        return by_row
+
+    @cached_property
+    def total(self) -> Array:
+        return self.by_row.sum(axis=0, dtype=np.float64)
+
+    @cached_property
+    def finer(self) -> Any:
+        return Target.of(self.column, self.options, None, _REFINEMENT)
+
+    def solve(
+        self, tables: Array, x: Kernels, is_interpolated: bool, owners: Any = None
+    ) -> Array:
+        """The statistic of each table; NaN where it needs ``solve_closely``."""
+        y = self.group
+        if self.blocks is not None:
+            return second_order(tables / y.n, x, y.kernels, owners)
+        are_counts = not (is_interpolated or y.interpolated)
+        values, n_iter = solve_tables(
+            tables, x, y.kernels, self.options, are_counts, owners
+        )
+        self.n_iter = max(self.n_iter, n_iter)
+        return values
+
+    def _solve_group(self, group: Group) -> Array:
+        tables = group.sums(self.by_row, self.total)
+        return self.solve(tables, group.kernels, group.interpolated)
+
+    def solve_closely(self, table: Columns) -> Array:
+        """Columns whose tables failed: on finer ones, or else one at a time."""
+        values = np.full(table.width, np.nan)
+        is_worth_it = table.width > 2 and len(table) <= limits.MOST_ROWS_TO_REFINE
+        if is_worth_it and suits_tables(self.options):
+            ranker = Ranker(
+                len(table), self.options.variables[0].bandwidth, _REFINEMENT
+            )
+            for group in ranker.groups(table, np.arange(table.width)):
+                values[group.columns] = self.finer._solve_group(group)
+        for column in np.flatnonzero(np.isnan(values)):
+            x = table.take([column])
+            values[column], converged = solve_alone(x, self.column, self.options)
+            self.converged &= converged
+        return values
+
+    def statistics(self, group: Group, table: Columns) -> Array:
+        """``table`` holds the group's columns, at the positions that it names."""
+        values = np.full(len(group.columns), np.nan)
+        if suits_tables(self.options):
+            values = self._solve_group(group)
+        if (unsolved := np.isnan(values)).any():
+            values[unsolved] = self.solve_closely(table.take(group.columns[unsolved]))
+        return values

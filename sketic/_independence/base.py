@@ -1,0 +1,204 @@
+"""What every independence test shares: its input, its null and its summary."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._criteria.criteria import Kind
+from .._criteria.effect_size import norm, normalised
+from .._criteria.sample import Sample
+from .._input.blocks import is_constant_within, read_blocks
+from .._input.options import Options
+from .._input.readers import read_pair
+from .._null.permutation import PermutationNull
+from .._null.sampling import critical_value
+from .._utils.arrays import Array
+from .._utils.checks import (
+    check_choice,
+    check_count,
+    check_positive,
+    draw_seed,
+    is_word,
+)
+from .._utils.estimator import SupervisedEstimator, require_table
+from .._utils.parallel import Workers
+from .._utils.tensors import device_of
+
+NULL_PARAMETERS = """n_permutations : int, default=999
+        If there are no more orders than this, all are used.
+    early_stopping : bool or "auto", default="auto"
+        Whether to stop permuting once the p-value is sure to exceed ``alpha``. It stays
+        exactly valid, and is the same wherever it is at most ``alpha``. ``"auto"``
+        stops where the sizes say that all permutations take over about a second.
+    permute : {"within", "whole"}, default="within"
+        With ``blocks``: shuffle rows inside each block (sites, batches, a discrete
+        confounder), or exchange whole blocks of equal size (repeated measures).
+    alpha : float, default=0.05
+        The level of ``critical_value_`` and of early stopping.
+    n_jobs : int, default=None
+        The number of joblib workers. It never changes a result.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the permutations and the approximate methods.
+    verbose : int, default=0
+        1 shows a progress bar."""
+
+
+class BaseTest(SupervisedEstimator):
+    _last_result = "statistic_"
+
+    n_permutations: int
+    early_stopping: bool | str
+    permute: str
+    alpha: float
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    statistic_: float
+    pvalue_: float | None
+    critical_value_: float | None
+    null_distribution_: Array | None
+    null_: str | None
+    method_: str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _fit(self, sample: Sample, X: Any, y: Any) -> None:
+        raise NotImplementedError
+
+    def _score(self, sample: Sample, X: Any, y: Any) -> float:
+        raise NotImplementedError
+
+    def _allows_gaps(self) -> bool:
+        return False
+
+    def fit(self, X: Any, y: Any, blocks: Any = None) -> Any:
+        """Test whether ``X`` and ``y`` are independent.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
+            One variable.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            The other variable.
+        blocks : array-like of shape (n_samples,), default=None
+            The site, batch or subject of each row: see ``permute``.
+
+        Returns
+        -------
+        self
+            The fitted test.
+        """
+        require_table(X, ", or call etic_test(x, y)")
+        sample = self._start(X, y, blocks)
+        validate_data(self, X, y, skip_check_array=True)
+        self._fit(sample, X, y)
+        return self
+
+    def score(self, X: Any, y: Any, blocks: Any = None) -> float:
+        """How many null standard deviations the statistic lies above the null mean.
+
+        Scales and the null come from the data passed here, so scores can be compared
+        between bandwidths, which statistics cannot. :class:`AdaptiveTest` scores its
+        best candidate.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
+            One variable.
+        y : array-like of shape (n_samples,) or (n_samples, n_columns)
+            The other variable.
+        blocks : array-like of shape (n_samples,), default=None
+            Required if ``fit`` was given blocks.
+
+        Returns
+        -------
+        float
+            The z-score over 64 permutations; 0 if the null has no spread.
+        """
+        check_is_fitted(self)
+        self._require_blocks_as_in_fit(blocks)
+        require_table(X)
+        if not get_tags(self).input_tags.pairwise:
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return self._score(self._sample(X, y, blocks), X, y)
+
+    def _start(self, X: Any, y: Any, blocks: Any) -> Sample:
+        check_count("n_permutations", self.n_permutations, 0)
+        stopping = self.early_stopping
+        if not (isinstance(stopping, bool | np.bool_) or is_word(stopping, "auto")):
+            raise ValueError(
+                f"early_stopping must be True, False or 'auto'; got {stopping!r}."
+            )
+        check_choice("permute", self.permute, ("within", "whole"))
+        check_positive("alpha", self.alpha, below=1)
+        Workers(self.n_jobs, self.verbose)
+        self._seed, self._has_blocks = draw_seed(self.random_state), blocks is not None
+        return self._sample(X, y, blocks)
+
+    def _sample(self, X: Any, y: Any, blocks: Any) -> Sample:
+        device, options = device_of(X, y), Options.pick(vars(self))
+        tables = read_pair(X, y, allow_gaps=self._allows_gaps())
+        codes = read_blocks(blocks, X, tables[0])
+        for table in tables if codes is not None and self.permute == "within" else ():
+            if is_constant_within(codes, table):
+                raise ValueError(
+                    f"{table.name} is constant within every block, so permute='within' "
+                    "has nothing to shuffle. Use permute='whole' to exchange blocks."
+                )
+        return Sample.of(tables, options, self._seed, codes, device)
+
+    def _store_null(self, null: PermutationNull, observed: float, draws: Array) -> None:
+        self.pvalue_ = float(null.pvalue(null.largest))
+        self.critical_value_ = critical_value(draws, self.alpha)
+        self.null_distribution_, self.null_ = draws, "permutation"
+        if null.orders.is_exhaustive:
+            self.null_distribution_, self.null_ = (
+                np.append(observed, draws),
+                "enumeration",
+            )
+
+    def _store_effect_size(
+        self, sample: Sample, kind: Kind, method: str, statistic: float, chance: Any
+    ) -> None:
+        size = norm(sample, kind, method)
+        self.effect_size_ = float(normalised(statistic, size))
+        self.null_effect_size_ = chance and float(normalised(chance, size))
+
+    def _summary_rows(self) -> dict[str, str]:
+        return {}
+
+    def summary(self) -> str:
+        """The result as a few lines of text.
+
+        Returns
+        -------
+        str
+            The statistic, effect size, p-value, null and method.
+        """
+        check_is_fitted(self)
+        rows = {"statistic": f"{self.statistic_:.4g}"}
+        rows["effect size"] = f"{self.effect_size_:.3f}"
+        if self.pvalue_ is None:
+            rows["p-value"] = "not computed (n_permutations=0)"
+        else:
+            rows["effect size"] += f" ({self.null_effect_size_:.3f} by chance)"
+            rows["p-value"] = f"{self.pvalue_:.3g}"
+            rows["critical value"] = (
+                f"{self.critical_value_:.4g} at alpha={self.alpha:g}"
+            )
+            rows["null"] = str(self.null_)
+            if self.null_distribution_ is not None:
+                count = len(self.null_distribution_)
+                stopped = self.null_ == "permutation" and count < self.n_permutations
+                rows["null"] += f", {count} orders" + " (stopped early)" * stopped
+            if self._has_blocks:
+                rows["null"] += f", {self.permute} blocks"
+        rows |= {"method": self.method_} | self._summary_rows()
+        lines = [f"  {name:<15} {text}" for name, text in rows.items()]
+        return "\n".join([type(self).__name__, *lines])

@@ -1,0 +1,92 @@
+"""The statistic of a pipeline whose first steps see y."""
+
+from functools import partial
+from inspect import isfunction, signature
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from .._criteria.criteria import Values
+from .._criteria.sample import Sample, Shape
+from .._input.frames import take_rows
+from .._input.options import Options
+from .._input.readers import read_columns
+from .._utils.arrays import Array
+
+
+class Refitted:
+    """Its steps are fitted anew on each order of y."""
+
+    cost = 1e7  # even a quick step takes milliseconds
+    is_adjustable = False
+
+    def __init__(
+        self, pipeline: Pipeline, X: Any, y: Any, sample: Sample, permute: str
+    ) -> None:
+        self.X, self.y = X, y.toarray() if sparse.issparse(y) else y
+        self.seed, self.blocks = sample.variables[0].seed, sample.blocks
+        self.kind, self.options = pipeline[-1]._kind, Options.pick(vars(pipeline[-1]))
+        self.tol, self.method = self.options.tol, self.options.method
+        self.steps = [
+            _seeded(step, self.seed)
+            for _, step in pipeline.steps[:-1]
+            if step is not None and step != "passthrough"
+        ]
+        self.passes_blocks = self.blocks is not None and permute == "within"
+        if self.method == "auto":
+            # What the steps return depends on the order, so assume the most they can.
+            target = sample.with_options(self.options).variables[1]
+            atoms = [sample.n, target.support().n_atoms(target.options.bandwidth)]
+            shape = Shape(sample.n, atoms, sample.n * sum(atoms))
+            is_quick = shape.is_quick_to_permute(self.kind, self.options.memory_limit)
+            self.method = "exact" if is_quick else "landmarks"
+
+    def sample(self, order: Array) -> Sample:
+        y = take_rows(self.y, order)
+        if self.options.variables[1].metric == "precomputed":
+            y = np.asarray(y)[:, order]
+        X = read_columns(self._transformed(y), "the transformed X")
+        return Sample.of(
+            (X, read_columns(y, "y")), self.options, self.seed, self.blocks
+        )
+
+    def _transformed(self, y: Any) -> Any:
+        X = self.X
+        for step in map(clone, self.steps):
+            takes_blocks = self.passes_blocks and has_fit_parameter(step, "blocks")
+            metadata = {"blocks": self.blocks} if takes_blocks else {}
+            if not hasattr(step, "get_support"):
+                X = step.fit_transform(X, y, **metadata)
+            elif step.fit(X, y, **metadata).get_support().any():
+                X = step.transform(X)
+            else:  # an empty selection carries no dependence
+                return np.zeros(len(y))
+        return X
+
+    def values(
+        self, orders: Array, *, error: float = 0, single: bool = False
+    ) -> Values:
+        solved = [
+            self.sample(order).statistic(self.kind, self.method) for order in orders
+        ]
+        values, converged = zip(*solved, strict=True)
+        return Values(np.array(values), all(converged))
+
+
+def _seeded(step: Any, seed: int) -> Any:
+    """A copy with a seed wherever it had none: nested, in splitters, in functions."""
+    step = clone(step)
+    for name, value in step.get_params().items():
+        if name.split("__")[-1] == "random_state" and value is None:
+            step.set_params(**{name: seed})
+        elif isfunction(value) or isinstance(value, partial):
+            parameter = signature(value).parameters.get("random_state")
+            if parameter is not None and parameter.default is None:
+                step.set_params(**{name: partial(value, random_state=seed)})
+        elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
+            value.random_state = seed
+    return step

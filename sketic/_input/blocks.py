@@ -1,0 +1,77 @@
+"""The user's blocks (sites, batches, subjects), and taking their effect out.
+
+Permuting within blocks is valid without that, but the blocks' trend would swamp the
+statistic, and could cancel an effect within them that runs the other way.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Array
+from .columns import Columns
+from .encoding import ranks, row_codes
+from .readers import read_beside
+
+# Of the rows. Ranks within blocks would split a longer run, such as a flag's zeros.
+_LONGEST_RUN_TO_RANK_WITHIN = 0.1
+
+
+def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None:
+    if blocks is None:
+        return None
+    return row_codes(read_beside(blocks, "blocks", other, other_columns).values)
+
+
+def is_constant_within(blocks: Array, columns: Columns) -> bool:
+    """Whether the rows vary, but only between blocks."""
+    codes, one_each = row_codes(columns.values), np.empty(blocks.max() + 1, np.intp)
+    one_each[blocks] = codes
+    return bool((one_each[blocks] == codes).all() and codes.any())
+
+
+def block_sums(values: Array, blocks: Array) -> Array:
+    return sparse.eye_array(blocks.max() + 1, format="csr")[blocks].T @ values
+
+
+def centred_within(values: Array, blocks: Array) -> Array:
+    means = block_sums(values, blocks) / np.bincount(blocks)[:, None]
+    return (values - means[blocks]).astype(values.dtype, copy=False)
+
+
+def _by_block(values: Array, blocks: Array) -> tuple[Array, Array, Array]:
+    """Whole numbers that sort by block and then by value; and for each block and
+    column, the number of values in it and before it."""
+    counts = block_sums(~np.isnan(values), blocks)
+    doubled = np.rint(2 * counts.sum(axis=0) * ranks(values))
+    keys = doubled + 2 * len(values) * blocks[:, None]
+    return keys, counts, np.cumsum(counts, axis=0) - counts
+
+
+def ranks_within(values: Array, blocks: Array | None) -> Array:
+    if blocks is None:
+        return ranks(values)
+    keys, counts, before = _by_block(values, blocks)
+    doubled = np.rint(2 * counts.sum(axis=0) * ranks(keys)) - 2 * before[blocks]
+    return doubled / np.maximum(2 * counts, 1)[blocks]
+
+
+def aligned(table: Columns, blocks: Array) -> Columns:
+    """Rank each column within blocks; with many ties, centre its ranks there."""
+    values = table.dense()
+    ordered = np.sort(values, axis=0)
+    span = int(_LONGEST_RUN_TO_RANK_WITHIN * len(values)) + 1
+    tied = (ordered[span:] == ordered[: len(values) - span]).any(axis=0)
+    result = values.copy()
+    untied, tied = ~tied & ~table.categorical, tied & ~table.categorical
+    result[:, untied] = ranks_within(values[:, untied], blocks)
+    keys, counts, before = _by_block(values[:, tied], blocks)
+    ordered = np.sort(keys, axis=0)
+    low, high = (
+        np.take_along_axis(ordered, places.astype(int).clip(0, len(keys) - 1), 0)
+        for places in (before + (counts - 1) // 2, before + counts // 2)
+    )
+    result[:, tied] = keys - (low + high)[blocks] / 2
+    return replace(table, values=result)

@@ -1,0 +1,67 @@
+"""The one form in which data leaves the readers."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils import limits
+from .._utils.arrays import Array, Matrix, to_dense
+
+_MOST_COLUMNS_PER_CHUNK = 2048  # each has a kernel and a table, however short it is
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table of numbers, with NaN for gaps.
+
+    Levels are coded 0, 1, ... in the order of their labels, never of the rows.
+    """
+
+    values: Matrix  # (n, width), dense or CSC; may be the caller's own memory
+    categorical: Array  # (width,) booleans
+    name: str
+    labels: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def width(self) -> int:
+        return len(self.categorical)
+
+    def describe(self, column: int) -> str:
+        if self.labels is not None:
+            return f"column {self.labels[column]!r} of {self.name}"
+        return self.name if self.width == 1 else f"column {column} of {self.name}"
+
+    def take(self, columns: Any) -> "Columns":
+        """The columns at some positions; neighbours as a view."""
+        labels = self.labels and [self.labels[position] for position in columns]
+        picked = as_slice(np.asarray(columns))
+        values = self.values[:, picked]
+        return Columns(values, self.categorical[picked], self.name, labels)
+
+    def take_rows(self, rows: Array) -> "Columns":
+        return replace(self, values=self.values[rows])
+
+    def dense(self) -> Array:
+        return to_dense(self.values)
+
+    def chunks(self, as_dense: bool = False, n_batches: int = 1) -> list[Array]:
+        """Positions in sets of bounded size; sparse columns of like length together."""
+        n, size = len(self), n_batches * limits.BATCH_ELEMENTS
+        entries = np.full(self.width, n)
+        if sparse.issparse(self.values) and not as_dense:
+            entries = np.minimum(2 * np.diff(self.values.indptr), n)
+        order = np.argsort(entries, kind="stable")
+        load = np.cumsum(np.maximum(entries[order], size / _MOST_COLUMNS_PER_CHUNK))
+        return np.split(order, np.flatnonzero(np.diff((load - 1) // size)) + 1)
+
+
+def as_slice(positions: Array) -> slice | Array:
+    """Neighbouring positions as a slice, which takes a view instead of a copy."""
+    if len(positions) and positions[0] >= 0 and (np.diff(positions) == 1).all():
+        return slice(positions[0], positions[-1] + 1)
+    return positions

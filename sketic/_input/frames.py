@@ -1,0 +1,62 @@
+"""Data frames of any library, through narwhals."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._utils.arrays import Array
+
+
+def as_frame(data: Any, name: str = "X") -> Any:
+    """A frame or a series as narwhals' own; None for anything else."""
+    if isinstance(data, np.ndarray | list):
+        return None
+    if nw.dependencies.is_pandas_like_dataframe(data) and not data.columns.is_unique:
+        data = data.set_axis(range(data.shape[1]), axis=1)  # narwhals refuses repeats
+    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"{name} is a lazy frame. Pass its rows: {name}.collect().")
+    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
+def index_of(data: Any) -> Any:
+    """The row labels of a pandas object; None for anything else."""
+    frame = as_frame(data)
+    return None if frame is None else nw.maybe_get_index(frame)
+
+
+def frame_like(frame: Any, values: Array, index: Any = None) -> Any:
+    """``values`` in a frame with the library and the column names of another."""
+    if index_of(frame) is not None:  # its names need not be strings
+        return type(frame)(values, columns=frame.columns, index=index)
+    frame = as_frame(frame)
+    return nw.from_numpy(
+        values, frame.columns, backend=frame.implementation
+    ).to_native()
+
+
+def frame_values(frame: Any, n_rows: int) -> Array:
+    """A narwhals frame as an array; of objects if its columns share no type."""
+    dtypes = set(frame.schema.values())
+    if not dtypes:
+        return np.empty((n_rows, 0))
+    if len(dtypes) == 1 or all(dtype.is_numeric() for dtype in dtypes):
+        return frame.to_numpy()
+    if nw.maybe_get_index(frame) is not None:  # pandas keeps its own scalars
+        return np.asarray(frame.to_native())
+    return np.array(frame.rows(), dtype=object)
+
+
+def is_categorical(series: Any) -> bool:
+    dtype = getattr(series, "dtype", None)
+    return isinstance(dtype, nw.Categorical | nw.Enum) or str(dtype) == "category"
+
+
+def take_rows(data: Any, rows: Array) -> Any:
+    """Some rows of any container, under the row labels that it had."""
+    if (index := index_of(data)) is not None:
+        return data.iloc[rows].set_axis(index)
+    if (frame := as_frame(data)) is not None:
+        return frame[rows].to_native()
+    return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]

@@ -1,0 +1,156 @@
+"""Turn whatever users hold into checked columns, once."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Array
+from .._utils.tensors import on_host
+from .cells import check_real, fits_float64, read_cells
+from .columns import Columns
+from .frames import as_frame, index_of, is_categorical
+
+
+def read_columns(data: Any, name: str, *, allow_gaps: bool = False) -> Columns:
+    """Read an array, list, tensor, series, frame or sparse matrix; 1-D is a column."""
+    if data is None:
+        raise ValueError(
+            f"This requires {name} to be passed, but the target {name} is None."
+        )
+    data = on_host(data)
+    frame = as_frame(data, name)
+    if sparse.issparse(data):
+        check_real(data.dtype, name)
+        values = sparse.csc_array(data.reshape(-1, 1) if data.ndim == 1 else data)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        columns = Columns(values, np.zeros(values.shape[1], bool), name)
+    elif hasattr(frame, "columns"):
+        columns = _read_frame(frame, name)
+    elif frame is not None or is_categorical(data):
+        columns = _stack([data if frame is None else frame], len(data), name)
+    else:
+        columns = _read_array(data, name)
+    _check_shape(columns)
+    _check_finite(columns, allow_gaps)
+    return columns
+
+
+def read_pair(
+    x: Any, y: Any, names: str = "Xy", *, allow_gaps: bool = False
+) -> tuple[Columns, Columns]:
+    """Read two variables whose rows are paired; only the first may have gaps."""
+    first = read_columns(x, names[0], allow_gaps=allow_gaps)
+    return first, read_beside(y, names[1], x, first)
+
+
+def read_beside(data: Any, name: str, other: Any, other_columns: Columns) -> Columns:
+    """Read data that has one row for each row of ``other``."""
+    columns, other_name = read_columns(data, name), other_columns.name
+    if len(columns) != len(other_columns):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {other_name} has "
+            f"{len(other_columns)} rows and {name} has {len(columns)}. "
+            "Pass one row per sample in each."
+        )
+    first, second = index_of(other), index_of(data)
+    differ = first is not None and second is not None and not first.equals(second)
+    if differ and first.isin(second).all() and second.isin(first).all():
+        raise ValueError(
+            f"The indexes of {other_name} and {name} hold the same labels in different "
+            f"orders. Use {name}.loc[{other_name}.index] to pair rows by label, or "
+            f"{name}.to_numpy() to pair them by position."
+        )
+    return columns
+
+
+def as_array(data: Any, name: str) -> Array:
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must all have one length.") from error
+    if values.dtype.kind in "US" and not isinstance(data, np.ndarray):
+        values = np.asarray(data, dtype=object)  # keeps the numbers beside strings
+    return values
+
+
+def _read_frame(frame: Any, name: str) -> Columns:
+    labels, dtypes = list(frame.columns), set(frame.schema.values())
+    if dtypes and all(dtype.is_numeric() for dtype in dtypes):
+        values, has_integers = frame.to_numpy(), any(d.is_integer() for d in dtypes)
+        if values.dtype.kind in "fiu" and (not has_integers or fits_float64(values)):
+            return Columns(values, np.zeros(len(labels), bool), name, labels)
+    return _stack(list(frame.iter_columns()), len(frame), name, labels)
+
+
+def _read_array(data: Any, name: str) -> Columns:
+    values = as_array(data, name)
+    if np.ma.is_masked(data):
+        values = np.where(data.mask, np.array(None), values)
+    if values.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} must have 1 or 2 dimensions, with one row per sample; got shape "
+            f"{values.shape}. Flatten each sample, as in {name}.reshape(n_samples, -1)."
+        )
+    check_real(values.dtype, name)
+    if values.ndim == 1:
+        values = values[:, None]
+    if values.dtype.kind in "fb" or (
+        values.dtype.kind in "iu" and fits_float64(values)
+    ):
+        return Columns(values, np.zeros(values.shape[1], bool), name)
+    return _stack(list(values.T), len(values), name)
+
+
+def _stack(series: list[Any], n: int, name: str, labels: Any = None) -> Columns:
+    values = np.empty((n, len(series)), order="F")
+    columns = Columns(values, np.zeros(len(series), bool), name, labels)
+    for position, column in enumerate(series):
+        cells = column if isinstance(column, np.ndarray) else column.to_numpy()
+        values[:, position], columns.categorical[position] = read_cells(
+            cells, is_categorical(column), columns.describe(position)
+        )
+    return columns
+
+
+def _check_shape(columns: Columns) -> None:
+    n, width = columns.values.shape
+    if n < 2:
+        raise ValueError(
+            f"{columns.name} has {n} sample(s), and dependence needs at least 2. "
+            "Pass one row per sample."
+        )
+    if width == 0:
+        raise ValueError(
+            f"{columns.name} has 0 feature(s) (shape={(n, width)}) while a minimum of "
+            "1 is required. Pass at least one column."
+        )
+
+
+def _check_finite(columns: Columns, allow_gaps: bool) -> None:
+    values = columns.values
+    stored = values.data if sparse.issparse(values) else values
+    with np.errstate(all="ignore"):
+        if stored.dtype.kind != "f" or np.isfinite(stored.sum()):
+            return
+    faults: list[tuple[Any, str, str]] = [
+        (np.isinf, "infinity", "Replace it with a finite value")
+    ]
+    if not allow_gaps:
+        faults.append((np.isnan, "NaN (a missing value)", "Drop or fill those rows"))
+    for detect, fault, cure in faults:
+        marks = detect(stored)
+        if not marks.any():
+            continue
+        if sparse.issparse(values):
+            marks = sparse.csc_array(
+                (marks, values.indices, values.indptr), values.shape
+            )
+        counts = marks.sum(axis=0)
+        column = int(np.flatnonzero(counts)[0])
+        raise ValueError(
+            f"Input {columns.describe(column)} contains {fault} in {counts[column]} "
+            f"of its {len(columns)} rows. {cure}."
+        )

@@ -1,0 +1,154 @@
+"""Sorting columns into runs of equal values."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._utils import limits
+from .._utils.arrays import Array, Matrix
+
+
+@dataclass(eq=False)
+class Runs:
+    """Sorted columns. Gaps sort last, and a sparse column's zeros are one entry.
+
+    Arrays over runs are flat: each column's runs follow those of the column before.
+    """
+
+    n: int
+    columns: Array  # (p,) their positions in the table
+    rows: Array  # (p, entries) each entry's row; n stands for the unstored zeros
+    run_of_entry: Array  # (p, entries) counted within the column; or one shared row
+    counts: Array  # (runs,)
+    sizes: Array  # (p,) the number of runs; or one shared number
+    has_gaps: Array  # (p,)
+    zero_run: Array | None = None  # (p,) the run that holds the unstored zeros
+    is_untied: bool = False
+
+    @classmethod
+    def untied(cls, columns: Array, rows: Array) -> "Runs":
+        n = rows.shape[1]
+        runs = np.arange(n)[None], np.ones(n, np.intp), np.array([n])
+        return cls(n, columns, rows, *runs, np.zeros(1, bool), is_untied=True)
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def owner(self) -> Array:
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    @cached_property
+    def present(self) -> Array:
+        """The counts, with 0 for the runs of gaps."""
+        counts = self.counts.copy()
+        counts[(self.starts + self.sizes - 1)[self.has_gaps]] = 0
+        return counts
+
+    @cached_property
+    def n_present(self) -> Array:
+        return np.add.reduceat(self.present, self.starts)
+
+    @cached_property
+    def longest(self) -> Array:
+        return np.maximum.reduceat(self.present, self.starts)
+
+    @cached_property
+    def doubled_ranks(self) -> Array:
+        """Twice the mean rank less 1: a whole number below twice the rows."""
+        return 2 * (np.cumsum(self.counts) - self.n * self.owner) - self.counts
+
+    @cached_property
+    def ranks(self) -> Array:
+        """Each run's (mean rank - 1/2) / the number of values; NaN for the gaps."""
+        ranks = self.doubled_ranks / np.maximum(2 * self.n_present, 1)[self.owner]
+        return np.where(self.present > 0, ranks, np.nan)
+
+    def at(self, by_run: Array) -> Array:
+        """For each entry, its run's value."""
+        return by_run.take(self.run_of_entry + self.starts[:, None])
+
+
+def sort_columns(values: Matrix) -> Iterator[Runs]:
+    """Split a dense or CSC table into sets of columns that are sorted alike."""
+    n, p = values.shape
+    if not sparse.issparse(values):
+        yield from _sort_dense(values, np.arange(p))
+        return
+    stored = np.diff(values.indptr)
+    is_full = stored > limits.MOST_STORED_SHARE * n
+    # Columns within a factor 2 of each other in size are padded to one width.
+    size_class = np.where(is_full, -1, np.frexp(np.maximum(stored, 4))[1])
+    for size in np.unique(size_class):
+        columns = np.flatnonzero(size_class == size)
+        part = values[:, columns]
+        if size < 0:
+            yield from _sort_dense(part.toarray(), columns)
+            continue
+        filled = np.arange(stored[columns].max() + 1) < stored[columns, None]
+        entries, rows = np.zeros(filled.shape), np.full(filled.shape, n)
+        entries[filled], rows[filled] = part.data, part.indices
+        yield _sort_tied(n, columns, entries, rows)
+
+
+def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
+    n = len(values)
+    entries = np.array(values.T, dtype=np.float64, order="C")
+    sample = np.sort(entries[:, :: max(1, n // 32)], axis=1)
+    # NaN fails the comparison, so gaps count as ties.
+    hopeful = (sample[:, 1:] > sample[:, :-1]).all(axis=1)
+    untied = np.zeros(len(columns), bool)
+    if hopeful.any():
+        order, strict = _sort_untied(entries if hopeful.all() else entries[hopeful])
+        untied[hopeful] = strict
+        if strict.any():
+            yield Runs.untied(columns[untied], order if strict.all() else order[strict])
+    if not untied.all():
+        yield _sort_tied(n, columns[~untied], entries[~untied])
+
+
+def _sort_untied(entries: Array) -> tuple[Array, Array]:
+    """Each row's order, and whether that row surely has neither ties nor gaps."""
+    n = entries.shape[1]
+    if n > limits.MOST_ROWS_TO_TAG:
+        order = np.argsort(entries, axis=1)
+        ordered = np.take_along_axis(entries, order, axis=1)
+    else:
+        # Sorting values tagged with their row in the last bits beats argsort. Values
+        # that differ only in those bits look tied, and are sorted again, exactly.
+        mask = (1 << (n - 1).bit_length()) - 1
+        tagged = entries.view(np.int64) & ~mask
+        tagged |= np.arange(n)
+        ordered = tagged.view(np.float64)
+        ordered.sort(axis=1)
+        order = tagged & mask
+        tagged ^= order
+    return order, (ordered[:, 1:] > ordered[:, :-1]).all(axis=1)
+
+
+def _sort_tied(
+    n: int, columns: Array, entries: Array, rows: Array | None = None
+) -> Runs:
+    p, width = entries.shape
+    entries[np.isnan(entries)] = np.inf
+    order = np.argsort(entries, axis=1)
+    flat = order + width * np.arange(p)[:, None]
+    ordered = entries.take(flat)
+    opens = np.ones((p, width), bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=opens[:, 1:])
+    run_of_entry = np.cumsum(opens, axis=1)
+    run_of_entry -= 1
+    firsts = np.flatnonzero(opens)
+    counts, sizes = np.diff(firsts, append=p * width), run_of_entry[:, -1] + 1
+    runs = Runs(
+        n, columns, order, run_of_entry, counts, sizes, ordered[:, -1] == np.inf
+    )
+    if rows is not None:
+        zeros = np.flatnonzero(ordered.take(firsts) == 0)
+        counts[zeros] += n - width
+        runs.rows, runs.zero_run = rows.take(flat), zeros - runs.starts
+    return runs

@@ -1,0 +1,1 @@
+"""One variable alone: its sites, its scale and its balanced kernel."""

@@ -1,0 +1,144 @@
+"""One variable at one bandwidth: built once, and reused by every permutation.
+
+Samples lie at *sites*, the distinct values. The marginal measure lies on *atoms*: the
+sites themselves, or a few nodes that integrate as they do.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._solver.iteration import balance
+from .._solver.problems import FactoredGram
+from .._utils.arrays import Array
+from .kernel import Kernels, plain_kernel
+from .quadrature import PANEL_WIDTH, gauss_nodes
+from .support import Line, Support
+
+# A site that exchanges less of its mass than this with the bulk is cut off from it.
+_LEAST_EXCHANGE = 0.01
+_LEAST_MODE = 1e-7  # of the largest but the flat one; far under the accuracy promised
+
+
+@dataclass(eq=False)
+class Marginal:
+    index: Array  # (n,) the site of each sample
+    site_weights: Array  # (sites,)
+    weights: Array  # (atoms,)
+    site_kernel: Array  # (sites, atoms) the balanced kernel, or its factor
+    site_scale: Array  # (sites,) the balancing
+    atom_scale: Array  # (atoms,)
+    distances: Array | None = None  # (sites, atoms); None if only the factor is known
+    bandwidth: float = 1.0
+    node_kernel: Array | None = None  # (atoms, atoms), when the atoms are not the sites
+
+    @classmethod
+    def of(cls, support: Support, bandwidth: float) -> "Marginal":
+        weights = support.weights
+        if isinstance(support, Line):
+            width = PANEL_WIDTH * np.sqrt(bandwidth)
+            nodes, weights = gauss_nodes(support.points, weights, width)
+            distances = (nodes[:, None] - nodes) ** 2
+        else:
+            distances = support.measured[0]
+        atoms = Kernels.of(distances[None], bandwidth, weights[None])
+        kernel, scale = atoms.matrices[0], atoms.scales[0]
+        head = support.index, support.weights, weights
+        if not isinstance(support, Line):
+            return cls(*head, kernel, scale, scale, distances, bandwidth)
+        distances = support.points[:, None] - nodes
+        distances *= distances
+        by_site = plain_kernel(distances, bandwidth)
+        by_site *= scale
+        site_scale = 1 / (by_site @ weights)
+        by_site *= site_scale[:, None]
+        return cls(*head, by_site, site_scale, scale, distances, bandwidth, kernel)
+
+    @classmethod
+    def of_features(cls, support: Support, features: Array) -> "Marginal":
+        """The marginal whose kernel is ``features @ features.T``, all positive."""
+        weights, one = support.weights, np.ones((1, 1, 1))
+        gram = FactoredGram(weights[None], (features, features.T), one, one)
+        scale = balance(gram)[0]
+        factor = features * scale[:, None]
+        return cls(support.index, weights, weights, factor, scale, scale)
+
+    @property
+    def is_factored(self) -> bool:
+        return self.distances is None
+
+    @property
+    def is_square(self) -> bool:
+        """Whether ``site_kernel`` is the kernel between the sites themselves."""
+        return self.node_kernel is None and not self.is_factored
+
+    @property
+    def n_atoms(self) -> int:
+        return len(self.weights)
+
+    @property
+    def kernel(self) -> Array:
+        """The balanced kernel between atoms."""
+        if self.is_factored:
+            return self.site_kernel @ self.site_kernel.T
+        return self.site_kernel if self.node_kernel is None else self.node_kernel
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array]:
+        """``F`` and ``signs`` with ``F * signs @ F.T`` the kernel between sites."""
+        if self.is_factored:
+            return self.site_kernel, np.ones(self.site_kernel.shape[1])
+        root = np.sqrt(self.weights)
+        values, vectors = np.linalg.eigh(self.kernel * root * root[:, None])
+        sizes = np.abs(values)
+        least = max(_LEAST_MODE * np.sort(sizes)[-2:][0], 1e-15 * sizes.max(), 1e-300)
+        keep = (sizes >= least) | (sizes == sizes.max())
+        lift = vectors[:, keep] * root[:, None] / np.sqrt(sizes[keep] + 1e-300)
+        return self.site_kernel @ lift, np.sign(values[keep])
+
+    @cached_property
+    def outlier_costs(self) -> Array:
+        """For sites cut off from the bulk, the cost of moving there; else 0."""
+        if self.distances is None:
+            return np.zeros(len(self.site_weights))
+        kernel, centre = self.kernel, self.atom_scale.argmin()
+        bulk = kernel[centre] >= kernel[centre] @ self.weights * (1 - 1e-9)
+        while not bulk.all():
+            grown = bulk | (kernel @ (self.weights * bulk) > _LEAST_EXCHANGE)
+            if (grown == bulk).all():
+                break
+            bulk = grown
+        cut_off = self.site_kernel @ (self.weights * bulk) <= _LEAST_EXCHANGE
+        return np.where(cut_off, self.distances[:, centre] / self.bandwidth, 0)
+
+    @cached_property
+    def diameter(self) -> float:
+        if self.distances is None:
+            return np.inf
+        return float(self.distances.max() / self.bandwidth)
+
+    @cached_property
+    def log_kernel(self) -> Array:
+        """The logarithm of the kernel from sites to atoms, which cannot underflow."""
+        if self.distances is None:
+            return np.log(np.maximum(self.kernel, 1e-300))
+        logs = np.log(self.atom_scale) - self.distances / self.bandwidth
+        logs += np.log(self.site_scale)[:, None]
+        return logs
+
+    def centred(self) -> "Marginal":
+        """The same variable with HSIC's kernel: unbalanced, and doubly centred."""
+        if self.distances is not None and self.is_square:
+            kernel = np.expm1(self.distances / -self.bandwidth)
+            return replace(self, site_kernel=doubly_centred(kernel, self.weights))
+        factor = self.factors[0] / self.site_scale[:, None]
+        factor -= self.site_weights @ factor
+        return replace(self, site_kernel=factor, distances=None)
+
+
+def doubly_centred(kernel: Array, weights: Array) -> Array:
+    """Centre a kernel's rows and columns, in place."""
+    kernel -= weights @ kernel
+    kernel -= (kernel @ weights)[:, None]
+    return kernel

@@ -1,0 +1,208 @@
+"""One variable with its options: from checked columns to a support and a marginal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._input.blocks import ranks_within
+from .._input.columns import Columns
+from .._input.encoding import fill_gaps, indicators
+from .._input.options import VariableOptions
+from .._utils import limits
+from .._utils.arrays import Array
+from .._utils.memory import check_memory
+from .landmarks import landmarks
+from .marginal import Marginal
+from .random_features import FeatureMap
+from .scale import median_squared_gap
+from .support import EUCLIDEAN, Line, PointSet, Support
+
+_FEATURE_DIMENSIONS = 20  # principal components kept; the features' error grows in them
+# SciPy would estimate these metrics anew on each subset of the rows.
+_STANDARDISING = ("seuclidean", "se", "s")
+_WHITENING = ("mahalanobis", "mahal", "mah")
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Copies with other options share what is built, so each piece is built once."""
+
+    columns: Columns
+    options: VariableOptions
+    seed: int = 0
+    blocks: Array | None = None
+    _built: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def _once(self, key: tuple[Any, ...], build: Callable[[], Any]) -> Any:
+        if key not in self._built:
+            self._built[key] = build()
+        return self._built[key]
+
+    def take_rows(self, rows: Array) -> "Variable":
+        columns = self.columns.take_rows(rows)
+        if self.options.metric == "precomputed":
+            columns = columns.take(rows)
+        blocks = None if self.blocks is None else self.blocks[rows]
+        return Variable(columns, self.options, self.seed, blocks)
+
+    def support(self, method: str = "exact") -> Support:
+        options, count = self.options, self.options.n_components
+        exact = self._once(
+            (options.marginals, options.metric, options.scale), self._sites
+        )
+        if method != "landmarks":
+            return exact
+        return self._once(
+            (exact, method, count), lambda: landmarks(exact, count, self.rng())
+        )
+
+    def takes_features(self, method: str) -> bool:
+        """One column, categories and a few distinct rows are cheaper left exact."""
+        return (
+            method == "random_features"
+            and isinstance(support := self.support(), PointSet)
+            and support.metric != "categorical"
+            and len(support.counts) > limits.MOST_VALUES_AS_ATOMS
+        )
+
+    def marginal(self, method: str = "exact") -> Marginal:
+        key = self.support(method), self.options.bandwidth
+        if self.takes_features(method):
+            return self._once((*key, self.options.n_components), self._of_features)
+        return self._once(key, lambda: Marginal.of(*key))
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *self.options.suffix.encode()])
+
+    def _of_features(self) -> Marginal:
+        options, support = self.options, self.support()
+        if options.metric != "sqeuclidean" or isinstance(support, Line):
+            raise ValueError(
+                f"method='random_features' needs metric_{options.suffix}='sqeuclidean';"
+                f" got {options.metric!r}. Use method='landmarks' with other metrics."
+            )
+        sizes = options.bandwidth, options.n_components, _FEATURE_DIMENSIONS
+        feature_map = FeatureMap.fit(support, *sizes, self.rng())
+        return Marginal.of_features(support, feature_map(support.points))
+
+    def _sites(self) -> Support:
+        columns, options = self.columns, self.options
+        metric, scale, option = (
+            options.metric,
+            options.scale,
+            f"metric_{options.suffix}",
+        )
+        if not isinstance(columns.values, np.ndarray):
+            cure = f"Reduce the sparse {columns.name} first, as with TruncatedSVD"
+            check_memory(24 * len(columns) * columns.width, options.memory_limit, cure)
+        values, is_text = columns.dense(), columns.categorical
+        if metric == "categorical" or (
+            metric in EUCLIDEAN and is_text.tolist() == [True]
+        ):
+            return PointSet.of(values, "categorical", scale or 1.0)
+        if is_text.any() and metric not in (*EUCLIDEAN, "hamming"):
+            raise ValueError(
+                f"{option}={metric!r} needs numbers, but "
+                f"{columns.describe(int(is_text.argmax()))} is categorical. Encode it, "
+                f"or leave {option} at its default."
+            )
+        if metric == "precomputed":
+            values = _checked_distances(values, columns.name, option)
+        elif options.marginals != "raw":
+            blocks = self.blocks if options.marginals == "block_rank" else None
+            values = np.where(is_text, values, ranks_within(values, blocks))
+        if metric in EUCLIDEAN:
+            return _euclidean_sites(replace(columns, values=values), options)
+        if str(metric).lower() in _STANDARDISING + _WHITENING:
+            support = PointSet.of(_centred(values)[0], "euclidean", scale, option)
+            return _whitened(support, str(metric), columns)
+        return PointSet.of(values, metric, scale, option)
+
+
+def _centred(values: Array) -> tuple[Array, float]:
+    """A copy near the origin whose squares cannot overflow, and its unit."""
+    middle = len(values) // 2
+    halves = values / 2
+    halves -= np.partition(halves, middle, axis=0)[middle]
+    # A power of two divides without rounding.
+    exponent = int(np.frexp(np.abs(halves).max(initial=0))[1])
+    return np.ldexp(halves, 1 - exponent, out=halves), 2.0 ** min(exponent, 1023)
+
+
+def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
+    is_text, scale = columns.categorical, options.scale
+    numbers = columns.values[:, ~is_text] if is_text.any() else columns.values
+    points, unit = _centred(filled := fill_gaps(numbers, options.marginals != "raw"))
+    radii = np.abs(points).max(axis=1, initial=0)
+    if 2 * np.count_nonzero(radii > 1e-60) < np.count_nonzero(radii):
+        raise ValueError(
+            f"Some rows of {columns.name} lie over 1e60 times further out than most, "
+            "which float64 cannot measure. Drop them if they are codes for missing "
+            "values, or use marginals='rank'."
+        )
+    if scale is not None and options.metric == "sqeuclidean":
+        points, scale = points * (unit / np.sqrt(scale)), 1.0
+    if is_text.any() or filled is not numbers:
+        flags, owners = indicators(columns)
+        cure = "Drop the categorical columns that are identifiers"
+        check_memory(24 * len(columns) * len(owners), options.memory_limit, cure)
+        # A mismatch of levels weighs as much as an average numeric column, and a gap
+        # lies one median distance off its own.
+        variance = np.sort(points, axis=0).var(axis=0).mean() if points.any() else 0.5
+        squares = np.full(columns.width, variance)
+        for column, own, gaps in zip(
+            np.flatnonzero(~is_text), points.T, np.isnan(numbers).T, strict=True
+        ):
+            if gaps.any():
+                squares[column] = median_squared_gap(np.sort(own[~gaps]))
+        points = np.hstack([points, flags.toarray() * np.sqrt(squares[owners])])
+        if columns.width == 1:
+            points, scale = points / np.sqrt(squares[0]), 1.0
+    varying = np.flatnonzero((points != points[0]).any(axis=0))
+    if len(varying) == 1 and options.metric == "sqeuclidean":
+        line, points = Line.of(points[:, varying[0]]), points[:, varying]
+        if len(line.points) > limits.MOST_VALUES_AS_ATOMS:
+            ordered = line.points.repeat(np.bincount(line.index))
+            line.points /= np.sqrt(scale or median_squared_gap(ordered))
+            return line
+    return PointSet.of(points, options.metric, scale)
+
+
+def _whitened(support: PointSet, metric: str, columns: Columns) -> PointSet:
+    covariance = np.atleast_2d(np.cov(support.points.T, fweights=support.counts))
+    spreads = np.sqrt(covariance.diagonal())
+    if not spreads.all():
+        raise ValueError(
+            f"{support.option}={metric!r} divides by each column's spread, but "
+            f"{columns.describe(int(spreads.argmin()))} is constant. Drop it."
+        )
+    points = support.points / spreads
+    if metric.lower() in _WHITENING:
+        variances, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
+        if variances[0] < 1e-12:
+            raise ValueError(
+                f"{support.option}={metric!r} needs columns of {columns.name} that are "
+                "linearly independent, and more rows than columns. Drop some columns."
+            )
+        points = points @ (axes / np.sqrt(variances))
+    return replace(support, points=points)
+
+
+def _checked_distances(matrix: Array, name: str, option: str) -> Array:
+    slop = 1e-6 * np.abs(matrix).max()
+    if matrix.shape[0] != matrix.shape[1]:
+        fault = f"has shape {matrix.shape} and is not square"
+    elif matrix.min() < -slop:
+        fault = "has negative entries"
+    elif np.abs(matrix - matrix.T).max() > slop:
+        fault = "is not symmetric"
+    elif matrix.diagonal().max() > slop:
+        fault = "has a non-zero diagonal, as similarities do"
+    else:
+        return np.maximum(matrix, 0) if matrix.min() < 0 else matrix
+    raise ValueError(
+        f"With {option}='precomputed', {name} must hold the distance between each two "
+        f"samples, but it {fault}. Pass a matrix such as squareform(pdist(data))."
+    )

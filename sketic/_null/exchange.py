@@ -1,0 +1,126 @@
+"""Schemes of exchange: which orders of y are as likely as the observed one.
+
+Orders are drawn between each side's rows *sorted by value*. So a seed gives the same
+null whatever the order of the rows, and whichever x came with which y.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array, inverse
+
+# Each run of this many orders has a generator of its own, so that any worker can
+# draw any run, and the orders depend on neither n_jobs nor the statistic.
+RUN = 16
+
+
+class Shuffle:
+    """Rows move freely, or inside their blocks."""
+
+    def __init__(self, blocks: Array) -> None:
+        self.blocks = blocks
+        self.strata = np.sort(blocks)  # of the units that move, as laid out
+
+    def layout(self, keys: Array) -> Array:
+        """The rows by stratum, and then by their keys."""
+        return np.lexsort((keys, self.blocks))
+
+    def expand(self, moves: Array) -> Array:
+        """Moves of units as moves of places in the layout."""
+        return moves
+
+    @property
+    def log_count(self) -> float:
+        return sum(math.lgamma(size + 1) for size in np.bincount(self.strata).tolist())
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        if self.strata[0] != self.strata[-1]:
+            noise = rng.random((count, len(self.strata))) / 2
+            return np.argsort(self.strata + noise, axis=1)
+        moves = np.tile(np.arange(len(self.strata)), (count, 1))
+        return rng.permuted(moves, axis=1, out=moves)
+
+    def listed(self, numbers: Array) -> Array:
+        """Some of all the moves, by number; 0 is the identity."""
+        moves = np.tile(np.arange(len(self.strata)), (len(numbers), 1))
+        for stratum in np.flatnonzero(np.bincount(self.strata) > 1):
+            units = np.flatnonzero(self.strata == stratum)
+            choices = np.array(list(itertools.permutations(units)))
+            numbers, digit = np.divmod(numbers, len(choices))
+            moves[:, units] = choices[digit]
+        return moves
+
+
+class WholeBlocks(Shuffle):
+    """Blocks of equal size trade places, each keeping the order of its rows."""
+
+    def __init__(self, blocks: Array) -> None:
+        self.blocks, self.sizes = blocks, np.bincount(blocks)
+        self.strata = np.sort(self.sizes)
+        if np.bincount(self.sizes).max() < 2:
+            raise ValueError(
+                "permute='whole' exchanges blocks of one size, but no two of these "
+                f"{len(self.sizes)} are. Keep as many rows in each block, or reduce "
+                "each block to one row."
+            )
+
+    def layout(self, keys: Array) -> Array:
+        by_size = np.lexsort((np.bincount(self.blocks, keys), self.sizes))
+        return np.argsort(inverse(by_size)[self.blocks], kind="stable")
+
+    def expand(self, moves: Array) -> Array:
+        starts = np.cumsum(self.strata) - self.strata
+        shifts = (starts[moves] - starts).repeat(self.strata, axis=1)
+        return shifts + np.arange(len(self.blocks))
+
+
+def scheme_of(n: int, blocks: Array | None, permute: str = "within") -> Shuffle:
+    if blocks is None:
+        return Shuffle(np.zeros(n, np.intp))
+    return WholeBlocks(blocks) if permute == "whole" else Shuffle(blocks)
+
+
+@dataclass(frozen=True, eq=False)
+class Orders:
+    """A stream of orders. Order ``p`` pairs row ``i`` of x with row ``p[i]`` of y."""
+
+    scheme: Shuffle
+    x_places: Array  # each row's place in x's layout
+    y_rows: Array  # y's layout
+    count: int
+    seed: Any
+    is_exhaustive: bool = False  # every order but the identity
+
+    @classmethod
+    def plan(
+        cls, scheme: Shuffle, keys: list[Array], count: int, seed: int
+    ) -> "Orders":
+        """``count`` random orders, or all of them if there are no more than that."""
+        x, y = map(scheme.layout, keys)
+        if scheme.log_count > math.log(count + 1.5):
+            return cls(scheme, inverse(x), y, count, seed)
+        return cls(
+            scheme, inverse(x), x, round(math.exp(scheme.log_count)) - 1, seed, True
+        )
+
+    @property
+    def n(self) -> int:
+        return len(self.y_rows)
+
+    def take(self, start: int, stop: int) -> Array:
+        """A part of the stream, one order to a row."""
+        if self.is_exhaustive:
+            moves = self.scheme.listed(np.arange(start, stop) + 1)
+        else:
+            runs = [
+                self.scheme.draw(
+                    np.random.default_rng([self.seed, at]), min(RUN, stop - at)
+                )
+                for at in range(start - start % RUN, stop, RUN)
+            ]
+            moves = np.concatenate(runs)[start % RUN :]
+        return self.y_rows.take(self.scheme.expand(moves).take(self.x_places, axis=1))

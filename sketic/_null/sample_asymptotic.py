@@ -1,0 +1,77 @@
+"""The asymptotic null of a whole test."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .._criteria.criteria import Kind
+from .._criteria.sample import Sample
+from .._marginal.support import Line
+from .._marginal.variable import Variable
+from .._solver.ladder import ROUNDING
+from .._utils import limits
+from .asymptotic import Asymptotic, Profile, level_step, may_be_asymptotic, number_step
+
+
+def profile(variable: Variable, kind: Kind, method: str) -> Profile:
+    support, marginal = variable.support(method), variable.marginal(method)
+    centred, root = kind.centred_kernel(marginal), np.sqrt(marginal.weights)
+    step: Any = 0.0
+    if not isinstance(support, Line) and support.metric == "categorical":
+        step = level_step(support.weights)
+    elif support.points.size == len(support.weights):
+        order = np.argsort(support.points.ravel())
+        step = number_step(support.points.ravel()[order], support.weights[order])
+    spectrum = np.linalg.eigvalsh(centred * root * root[:, None])
+    return Profile.of(spectrum, centred, marginal.weights, step)
+
+
+def _is_like_screening(variable: Variable) -> bool:
+    """One ranked column, two values or a category: what the rule was measured on."""
+    options, support = variable.options, variable.support()
+    if not isinstance(support, Line) and support.metric == "categorical":
+        return options.scale is None and len(support.counts) <= limits.MOST_LEVELS
+    is_bounded = options.marginals != "raw" or len(support.weights) == 2
+    is_plain = options.metric == "sqeuclidean" and options.scale is None
+    return is_plain and is_bounded and support.points.size == len(support.weights)
+
+
+class SampleNull:
+    """Tail probabilities and quantiles on the scale of the statistic."""
+
+    def __init__(self, sample: Sample, kind: Kind, method: str) -> None:
+        x, y = (profile(variable, kind, method) for variable in sample.variables)
+        self.null = Asymptotic(sample.n, x, y, kind.null_weights)
+        self.unit = kind.factor_for(sample.options.regularization) / (sample.n - 1)
+        self.mean = float(self.null.law.mean[0] * self.unit)
+
+    @classmethod
+    def if_it_holds(cls, sample: Sample, kind: Kind) -> "SampleNull | None":
+        if not (
+            sample.options.method in ("auto", "exact")
+            and may_be_asymptotic(sample.n, sample.options)
+            and all(map(_is_like_screening, sample.variables))
+        ):
+            return None
+        self = cls(sample, kind, "exact")
+        return self if self.mean >= ROUNDING and self.null.holds()[0] else None
+
+    def log_pvalue(self, statistic: float) -> float:
+        if self.mean < ROUNDING:  # a side is constant
+            return 0.0
+        return float(self.null.log_pvalue(np.array([statistic / self.unit]))[0])
+
+    def pvalue(self, statistic: float) -> float:
+        return float(max(np.exp(self.log_pvalue(statistic)), np.finfo(float).tiny))
+
+    def critical_value(self, alpha: float) -> float:
+        def excess(ratio: float) -> float:
+            return self.log_pvalue(ratio * self.mean) - np.log(alpha)
+
+        if self.mean < ROUNDING:
+            return np.inf
+        high = 4.0
+        while excess(high) > 0:
+            high *= 4
+        return float(brentq(excess, 0, high, rtol=1e-6) * self.mean)

@@ -1,0 +1,1 @@
+"""Screening, the strategies of selection, and the dependence matrix."""

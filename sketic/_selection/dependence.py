@@ -1,0 +1,57 @@
+"""Normalised ETIC between the columns of one table."""
+
+import numpy as np
+
+from .._criteria.effect_size import normalised
+from .._criteria.tables import Target, solve_alone, solve_tables, suits_tables
+from .._input.columns import Columns, as_slice
+from .._input.encoding import pool_levels
+from .._input.options import Options
+from .._marginal.ranker import Ranker
+from .._utils.arrays import Array
+
+
+class DependenceMatrix:
+    """Sorts every column once, and gives any row on demand."""
+
+    def __init__(self, table: Columns, options: Options, refinement: float = 1) -> None:
+        self.table, self.options = pool_levels(table), options
+        ranker = Ranker(len(table), options.variables[0].bandwidth, refinement)
+        self.groups = [
+            group
+            for chunk in table.chunks(
+                n_batches=4
+            )  # few, since each row visits them all
+            for group in ranker.groups(self.table.take(chunk), chunk)
+        ]
+        self.places = {
+            column: (group, slice(position, position + 1))
+            for group in self.groups
+            for position, column in enumerate(group.columns.tolist())
+        }
+        own, self.converged = np.zeros(table.width), True
+        for group in self.groups:
+            own[group.columns] = np.nan
+            if suits_tables(options):
+                kernels = group.kernels
+                own[group.columns] = solve_tables(
+                    group.own_sums(), kernels, kernels, options
+                )[0]
+        for column in np.flatnonzero(np.isnan(own)):
+            alone = self.table.take([column])
+            own[column], converged = solve_alone(alone, alone, options)
+            self.converged &= converged
+        self.norms = np.sqrt(own)
+
+    def row(self, column: int, wanted: Array) -> tuple[Array, bool]:
+        """One column against those in a mask, 0 elsewhere; and if all converged."""
+        values = np.zeros(len(wanted))
+        if column not in self.places:
+            return values, True
+        own, position = self.places[column]
+        target = Target(self.table.take([column]), own.take(position), self.options)
+        for group in self.groups:
+            if len(picked := np.flatnonzero(wanted[group.columns])):
+                part = group.take(as_slice(picked))
+                values[part.columns] = target.statistics(part, self.table)
+        return normalised(values, self.norms * self.norms[column]), target.converged

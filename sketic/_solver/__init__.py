@@ -1,0 +1,1 @@
+"""Entropic transport: its problems, two ways to solve them, and one ladder."""

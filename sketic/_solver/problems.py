@@ -1,0 +1,179 @@
+"""Paired measures as the solver sees them: n pairs, or a small table.
+
+Every class holds a batch of problems, and uses the array API only.
+"""
+
+from dataclasses import dataclass, replace
+
+from .._utils.arrays import DeviceArray, namespace
+
+
+def _take_middle(stack: DeviceArray, keep: DeviceArray) -> DeviceArray:
+    xp = namespace(stack)
+    return xp.take(stack, xp.nonzero(keep)[0], axis=1)
+
+
+def _times(stack: DeviceArray, matrix: DeviceArray) -> DeviceArray:
+    """``stack @ matrix``, as one large product when the matrix is shared."""
+    if matrix.ndim == 3:
+        return stack @ matrix
+    xp = namespace(stack)
+    flat = xp.reshape(stack, (-1, stack.shape[-1])) @ matrix
+    return xp.reshape(flat, (*stack.shape[:-1], -1))
+
+
+def _contract(
+    stack: DeviceArray, matrix: DeviceArray, right: DeviceArray
+) -> DeviceArray:
+    product = _times(stack, matrix)
+    product *= right
+    return namespace(product).sum(product, axis=0)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Transport from n pairs to the product of two sets of atoms.
+
+    Problems share the left side and reorder the right one. The batch is the middle
+    axis of ``right``, so that a whole batch takes a single matrix product.
+    """
+
+    weights: DeviceArray  # (batch, n)
+    left: DeviceArray  # (n, left atoms)
+    right: DeviceArray  # (right atoms, batch, n)
+    left_weights: DeviceArray
+    right_weights: DeviceArray
+    atoms: DeviceArray  # (right atoms, 1, left atoms)
+    drift: DeviceArray | None = None
+    balanced: bool = True
+
+    def take(self, keep: DeviceArray) -> "Pairs":
+        return replace(
+            self,
+            weights=self.weights[keep],
+            right=_take_middle(self.right, keep),
+            drift=None if self.drift is None else self.drift[keep],
+        )
+
+    def push(self, scaling: DeviceArray) -> DeviceArray:
+        return _times(self.right * scaling, self.left)
+
+    def pull(self, density: DeviceArray) -> DeviceArray:
+        return _contract(density, self.left.T, self.right)
+
+    def integrate(self, density: DeviceArray) -> DeviceArray:
+        return self.right_weights @ _times(density, self.left_weights[:, None])[..., 0]
+
+    def least(self, density: DeviceArray) -> DeviceArray:
+        xp = namespace(density)
+        return xp.min(xp.min(density, axis=0), axis=1)
+
+
+@dataclass(frozen=True)
+class FeaturePairs(Pairs):
+    """Pairs whose kernels are ``left @ left_lift`` and ``right @ right_lift``."""
+
+    left_lift: DeviceArray = None  # (left features, left atoms); None if exact
+    right_lift: DeviceArray = None
+
+    def push(self, scaling: DeviceArray) -> DeviceArray:
+        return self._lift(super().push(scaling), transpose=False)
+
+    def pull(self, density: DeviceArray) -> DeviceArray:
+        return super().pull(self._lift(density, transpose=True))
+
+    def _lift(self, stack: DeviceArray, transpose: bool) -> DeviceArray:
+        xp = namespace(stack)
+        if self.left_lift is not None:
+            stack = _times(stack, self.left_lift.T if transpose else self.left_lift)
+        if self.right_lift is None:
+            return stack
+        lift = self.right_lift if transpose else self.right_lift.T
+        flat = lift @ xp.reshape(stack, (stack.shape[0], -1))
+        return xp.reshape(flat, (-1, *stack.shape[1:]))
+
+
+@dataclass(frozen=True)
+class DenseGram:
+    """A kernel between the points, held whole."""
+
+    weights: DeviceArray  # (batch, n)
+    matrix: DeviceArray  # (batch, n, n)
+
+    def take(self, keep: DeviceArray) -> "DenseGram":
+        return DenseGram(self.weights[keep], self.matrix[keep])
+
+    def apply(self, scaling: DeviceArray) -> DeviceArray:
+        return (scaling[:, None, :] @ self.matrix)[:, 0, :]
+
+
+@dataclass(frozen=True)
+class FactoredGram:
+    """The kernel between n pairs, when the right side's has a low rank."""
+
+    weights: DeviceArray  # (batch, n)
+    left: tuple[DeviceArray, ...]  # matrices whose product is the left kernel
+    right: DeviceArray  # (rank, batch, n)
+    signs: DeviceArray  # (rank, 1, 1); negative where the kernel is indefinite
+
+    def take(self, keep: DeviceArray) -> "FactoredGram":
+        right = _take_middle(self.right, keep)
+        return FactoredGram(self.weights[keep], self.left, right, self.signs)
+
+    def apply(self, scaling: DeviceArray) -> DeviceArray:
+        stack = self.right * scaling
+        for factor in self.left[:-1]:
+            stack = _times(stack, factor)
+        stack *= self.signs
+        return _contract(stack, self.left[-1], self.right)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A paired measure on a grid, flattened; it serves both terms of ETIC.
+
+    Kernels and atoms are shared by the batch, or have a leading axis of their own.
+    """
+
+    weights: DeviceArray  # (batch, rows * columns)
+    row_kernel: DeviceArray
+    column_kernel: DeviceArray
+    atoms: DeviceArray  # (1 or batch, rows * columns)
+    drift: DeviceArray | None = None  # (rows * columns,)
+    balanced: bool = True
+
+    def take(self, keep: DeviceArray) -> "Table":
+        rows, columns = self.row_kernel, self.column_kernel
+        return replace(
+            self,
+            weights=self.weights[keep],
+            row_kernel=rows if rows.ndim == 2 else rows[keep],
+            column_kernel=columns if columns.ndim == 2 else columns[keep],
+            atoms=self.atoms if self.atoms.shape[0] == 1 else self.atoms[keep],
+        )
+
+    def push(self, scaling: DeviceArray) -> DeviceArray:
+        return self._sandwich(self.row_kernel.mT, scaling, self.column_kernel)
+
+    def pull(self, density: DeviceArray) -> DeviceArray:
+        return self._sandwich(self.row_kernel, density, self.column_kernel.mT)
+
+    apply = push
+
+    def integrate(self, density: DeviceArray) -> DeviceArray:
+        return namespace(density).vecdot(density, self.atoms)
+
+    def least(self, density: DeviceArray) -> DeviceArray:
+        xp = namespace(density)
+        overall = xp.min(density)
+        if overall > 1e-7:  # spares a slow reduction over many short rows
+            return xp.broadcast_to(overall, density.shape[:1])
+        return xp.min(density, axis=1)
+
+    @staticmethod
+    def _sandwich(
+        rows: DeviceArray, flat: DeviceArray, columns: DeviceArray
+    ) -> DeviceArray:
+        xp = namespace(flat)
+        grid = xp.reshape(flat, (flat.shape[0], rows.shape[-1], -1))
+        return xp.reshape(rows @ _times(grid, columns), (flat.shape[0], -1))

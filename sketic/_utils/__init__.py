@@ -1,0 +1,1 @@
+"""What every stage needs: arrays, checks, limits, memory and parallel tasks."""

@@ -1,0 +1,47 @@
+"""Every size at which sketic changes how it computes.
+
+Read them as ``limits.NAME``: ``tests/test_limits.py`` moves each one, and compares the
+results on its two sides. ``benchmarks/fast_paths.py`` measures what each path gains.
+"""
+
+# Fast paths. Both sides give the same value, to the documented accuracy.
+MOST_VALUES_AS_ATOMS = 28  # a column with more has fewer Gauss nodes than values
+FEWEST_ROWS_TO_THIN = 50_000  # with fewer, few cells of the plane are crowded
+MOST_SITES_TO_THIN = 1000  # the same, where one side is not a line
+FEWEST_ROWS_PER_ATOM_FOR_TABLE = 2  # a table's products then cost less than the pairs'
+MOST_ATOMS_TO_FACTOR = 48  # up to here a kernel's factors cost less than the kernel
+FEWEST_ROWS_TO_GATHER_BY_ROW = 0  # HSIC's trace, which needs no gather of columns
+FEWEST_COLUMNS_FOR_PRODUCT = 25  # distances by a matrix product, not pair by pair
+FEWEST_PRODUCTS_FOR_FLOAT32 = 5e5  # in a step; below, the casts cost what they save
+FEWEST_CELLS_FOR_FLOAT32 = 2**12  # the same for a batch of screening's tables
+FEWEST_CELLS_FOR_NEWTON = 2**12  # where its matrices repay their setting up
+MOST_DRIFT_FOR_SINKHORN = 100.0  # with remoter outliers it never converges in time
+LEAST_COST_FOR_COARSE_NULL = 1e6  # nanoseconds; a cheaper null does without a pilot
+MOST_ROWS_TO_TAG = 2**15  # a row's number in more of its last bits makes false ties
+MOST_STORED_SHARE = 0.5  # a fuller sparse column is sorted as a dense one
+NARROWEST_BANDWIDTH_FOR_TABLES = 0.01  # narrower ones would need too many nodes
+LONGEST_RUN_FOR_SHARED_NODES = 0.1  # of the rows; it leaves a hole in the ranks
+MOST_ROWS_TO_REFINE = 200_000  # with more, the general solver beats a finer table
+FEWEST_ROWS_FOR_THREADS = 500  # smaller products are slower on several BLAS threads
+BATCH_ELEMENTS = 2**19  # numbers worked on at once, so that they stay in the cache
+
+# Estimates. Past these a quantity comes from parts of the sample.
+MOST_SITES_FOR_EXACT_SCALE = 1000  # for the approximate methods: 500,000 pairs
+MOST_SITES_FOR_EXACT_NORM = 2000  # a side against itself is cubic in them
+MOST_ROWS_FOR_REDUNDANCY = 5000  # it only weighs scores, so two digits are enough
+MOST_CANDIDATES_FOR_REDUNDANCY = 1000  # each step compares one column with them all
+MOST_ROWS_PER_BATCH = 2048  # of the joint strategy, whose kernels are dense
+MOST_ROWS_PER_ROUND = 20_000  # of the joint strategy: it bounds a round's time
+MOST_LEVELS = 255  # of a screened category, whose table has a row for each
+
+# Methods. Both sides give valid p-values, and the result names the side taken.
+MOST_PRODUCTS_FOR_EXACT_TEST = 1.2e9  # in a step; 999 orders then take half a minute
+MOST_ROWS_FOR_EXACT_TEST = 20_000  # the same where a step is bound by memory
+MOST_ROWS_TO_ANNEAL_NULL = 100  # annealing takes tens of milliseconds an order
+MOST_ANNEALING_SUMS = 3e8  # in each of a few hundred steps: many minutes in all
+MOST_ROWS_FOR_NEIGHBORS = 500  # their kernels are dense, even for one column
+FEWEST_ROWS_FOR_ASYMPTOTICS = 50  # the fewest at which simulations held the level
+NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS = 0.1  # the same for the bandwidth
+MOST_ROWS_TO_PREFER_PERMUTING = 199  # a test's exact null is as quick up to here
+MOST_TABLES_ALWAYS_ENUMERATED = 256  # as quick as a first round of draws
+LEAST_COST_TO_STOP_EARLY = 1e9  # nanoseconds; a quicker null is drawn in full
