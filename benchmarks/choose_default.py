@@ -15,15 +15,15 @@ from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
-
-from sketic import ETICTest, HSICTest, datasets
 from sketic._default_tests import default_tests
-from sketic._input import read_pair
 from sketic._null.orders import Orders
-from sketic._null.permutation import PermutationNull
 from sketic._options import Options
 from sketic._parallel import one_blas_thread
 from sketic._sample import Sample
+
+from sketic import ETICTest, HSICTest, datasets
+from sketic._input import read_pair
+from sketic._null.permutation import PermutationNull
 
 N_PERMUTATIONS = 199
 ALPHA = 0.05

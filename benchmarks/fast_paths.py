@@ -41,7 +41,12 @@ def copies(n, width):
 
 
 def words():
-    X = sparse.random_array((5000, 2000), density=0.02, rng=rng, data_sampler=lambda size: rng.poisson(1, size) + 1)
+    X = sparse.random_array(
+        (5000, 2000),
+        density=0.02,
+        rng=rng,
+        data_sampler=lambda size: rng.poisson(1, size) + 1,
+    )
     return X, np.arange(5000) % 2
 
 
@@ -49,21 +54,33 @@ def words():
 PATHS = {
     "MOST_VALUES_AS_ATOMS": (np.inf, partial(etic, *pair(1000))),
     "FEWEST_ROWS_TO_THIN": (np.inf, partial(etic, *pair(500_000))),
-    "FEWEST_ROWS_PER_ATOM_FOR_TABLE": (np.inf, permuting(ETICTest, *pair(3000, 1, "tied", 1))),
-    "MOST_ATOMS_TO_FACTOR": (0, permuting(HSICTest, pair(500, 5)[0], rng.integers(3, size=500))),
-    "FEWEST_ROWS_TO_GATHER_BY_ROW": (np.inf, permuting(HSICTest, *pair(200, 5))),
+    "FEWEST_ROWS_PER_ATOM_FOR_TABLE": (
+        np.inf,
+        permuting(ETICTest, *pair(3000, 1, "tied", 1)),
+    ),
+    "MOST_ATOMS_TO_FACTOR": (
+        0,
+        permuting(HSICTest, pair(500, 5)[0], rng.integers(3, size=500)),
+    ),
     "FEWEST_COLUMNS_FOR_PRODUCT": (np.inf, partial(hsic, *pair(1000, 768))),
     "FEWEST_PRODUCTS_FOR_FLOAT32": (np.inf, partial(etic, *pair(1500, 5))),
     "FEWEST_CELLS_FOR_FLOAT32": (np.inf, partial(etic_regression, *table(200, 1000))),
-    "FEWEST_CELLS_FOR_NEWTON": (np.inf, partial(etic_regression, *table(200, 1000))),
-    "MOST_DRIFT_FOR_SINKHORN": (np.inf, partial(etic, *pair(200, 3, "cauchy"))),
     "LEAST_COST_FOR_COARSE_NULL": (np.inf, permuting(ETICTest, *pair(200, 5))),
-    "MOST_ROWS_TO_TAG": (0, partial(etic_classif, table(10_000, 200)[0], np.arange(10_000) % 2)),
+    "FEWEST_ROWS_TO_SHARE_RANKS": (np.inf, partial(etic_regression, *table(200, 1000))),
+    "MOST_ROWS_TO_TAG": (
+        0,
+        partial(etic_classif, table(10_000, 200)[0], np.arange(10_000) % 2),
+    ),
     "MOST_STORED_SHARE": (-1, partial(etic_classif, *words())),
-    "NARROWEST_BANDWIDTH_FOR_TABLES": (np.inf, partial(etic_regression, *table(200, 5))),
-    "LONGEST_RUN_FOR_SHARED_NODES": (0, partial(etic_regression, *table(2000, 200, "rounded"))),
+    "NARROWEST_BANDWIDTH_FOR_TABLES": (
+        np.inf,
+        partial(etic_regression, *table(200, 5)),
+    ),
+    "LONGEST_RUN_FOR_SHARED_NODES": (
+        0,
+        partial(etic_regression, *(side.round(3) for side in table(2000, 200))),
+    ),
     "MOST_ROWS_TO_REFINE": (0, partial(etic_regression, *copies(300, 200))),
-    "BATCH_ELEMENTS": (2**26, permuting(ETICTest, *pair(1000), marginals="rank")),
 }
 
 
@@ -77,7 +94,10 @@ def main():
                 on = seconds(call)
                 with patch.object(limits, name, off):
                     gain = seconds(call) / on
-                print(f"{name:34}{on:8.4f}s{gain:8.2f}  {verdict(gain >= 1.5)}", flush=True)
+                print(
+                    f"{name:34}{on:8.4f}s{gain:8.2f}  {verdict(gain >= 1.5)}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from scipy.stats import ortho_group
 
 from ._utils.arrays import Array
 from ._utils.checks import Seed, check_count, check_positive, draw_seed, is_number
+from ._utils.docs import documented
 
 __all__ = [
     "make_checkerboard",
@@ -54,6 +55,7 @@ def _blurred_curve(
     return _padded(x, n_features, rng), y
 
 
+@documented
 def make_linear(
     n_samples: int = 100,
     *,
@@ -67,21 +69,10 @@ def make_linear(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {n_samples, padded}
     noise : float, default=1.0
         The standard deviation of the normal noise added to ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -95,6 +86,7 @@ def make_linear(
     return X, rng.normal(X[:, 0], noise)
 
 
+@documented
 def make_gaussian_sign(
     n_samples: int = 100, *, n_features: int = 3, random_state: Seed = None
 ) -> tuple[Array, Array]:
@@ -106,19 +98,10 @@ def make_gaussian_sign(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     n_features : int, default=3
         The number of columns of ``X``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -132,6 +115,7 @@ def make_gaussian_sign(
     return X, np.abs(rng.normal(size=n_samples)) * np.sign(X).prod(axis=1)
 
 
+@documented
 def make_subspace(
     n_samples: int = 100,
     *,
@@ -147,14 +131,12 @@ def make_subspace(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     angle : float, default=np.pi / 4
         In radians. 0 gives independence, and pi / 4 the strongest dependence.
     n_features : int, default=2
         The number of columns of ``X``, and of ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
+    {random_state}
 
     Returns
     -------
@@ -180,6 +162,7 @@ def make_subspace(
     return X @ left, y @ right
 
 
+@documented
 def make_parabola(
     n_samples: int = 100,
     *,
@@ -193,21 +176,10 @@ def make_parabola(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {n_samples, padded}
     noise : float, default=0.25
         The standard deviation of the normal noise added to ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -221,6 +193,7 @@ def make_parabola(
     return _padded(x, n_features, rng), rng.normal(x**2, noise)
 
 
+@documented
 def make_sine(
     n_samples: int = 100,
     *,
@@ -235,23 +208,13 @@ def make_sine(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     frequency : float, default=2.0
         The number of periods over the range of ``x``.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {padded}
     noise : float, default=0.25
         The standard deviation of the normal noise added to ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -265,6 +228,7 @@ def make_sine(
     return _padded(x, n_features, rng), rng.normal(np.sin(np.pi * frequency * x), noise)
 
 
+@documented
 def make_circle(
     n_samples: int = 100,
     *,
@@ -278,21 +242,10 @@ def make_circle(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {n_samples, padded}
     noise : float, default=0.1
         The standard deviation of the normal noise added to both coordinates.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -306,6 +259,7 @@ def make_circle(
     return _blurred_curve(points, n_features, noise, rng)
 
 
+@documented
 def make_spiral(
     n_samples: int = 100,
     *,
@@ -320,23 +274,13 @@ def make_spiral(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     n_turns : float, default=2.0
         How many times the spiral goes round.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {padded}
     noise : float, default=0.05
         The standard deviation of the normal noise added to both coordinates.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -352,6 +296,7 @@ def make_spiral(
     return _blurred_curve(points, n_features, noise, rng)
 
 
+@documented
 def make_cross(
     n_samples: int = 100,
     *,
@@ -365,21 +310,10 @@ def make_cross(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {n_samples, padded}
     noise : float, default=0.1
         The standard deviation of the normal noise added to ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -394,6 +328,7 @@ def make_cross(
     return _padded(x, n_features, rng), y
 
 
+@documented
 def make_checkerboard(
     n_samples: int = 100,
     *,
@@ -409,23 +344,13 @@ def make_checkerboard(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     n_squares : int, default=4
         The number of squares along each side; at least 2.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {padded}
     noise : float, default=0.0
         The standard deviation of the normal noise added to both coordinates.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -443,6 +368,7 @@ def make_checkerboard(
     return _blurred_curve(points, n_features, noise, rng)
 
 
+@documented
 def make_multiplicative_noise(
     n_samples: int = 100,
     *,
@@ -457,21 +383,10 @@ def make_multiplicative_noise(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
-    n_features : int, default=1
-        The number of columns of ``X``. All but the first are standard normal noise.
+    {n_samples, padded}
     noise : float, default=0.0
         The standard deviation of the normal noise added to ``y``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------
@@ -485,6 +400,7 @@ def make_multiplicative_noise(
     return X, rng.normal(X[:, 0] * rng.normal(size=n_samples), noise)
 
 
+@documented
 def make_independent(
     n_samples: int = 100, *, n_features: int = 1, random_state: Seed = None
 ) -> tuple[Array, Array]:
@@ -494,19 +410,10 @@ def make_independent(
 
     Parameters
     ----------
-    n_samples : int, default=100
-        The number of rows.
+    {n_samples}
     n_features : int, default=1
         The number of columns of ``X``.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the sample.
-
-    Returns
-    -------
-    X : ndarray of shape (n_samples, n_features)
-        One variable.
-    y : ndarray of shape (n_samples,)
-        The other variable.
+    {random_state, returns_sample}
 
     Examples
     --------

@@ -6,6 +6,7 @@ from ._criteria.criteria import Etic
 from ._criteria.functions import evaluate
 from ._input.options import Options
 from ._input.readers import read_columns
+from ._utils.docs import documented
 from ._utils.tensors import TORCH_EXTRA, is_tensor
 
 try:
@@ -18,6 +19,7 @@ __all__ = ["ETICLoss"]
 _NOT_COLUMNS = ("categorical", "precomputed")
 
 
+@documented
 class ETICLoss(torch.nn.Module):
     """The dependence between two batches, as a penalty to add to a loss.
 
@@ -27,8 +29,7 @@ class ETICLoss(torch.nn.Module):
 
     Parameters
     ----------
-    bandwidth_x, bandwidth_y : float, default=1.0
-        Multipliers of each side's scale. Smaller values see finer structure.
+    {bandwidths}
     standardize : bool, default=True
         Whether to give each column a mean of 0 and a variance of 1. A side that holds
         categories or precomputed distances is left as it is.

@@ -1,5 +1,8 @@
 """Short ways into the package's inside, for the tests that need them."""
 
+import numpy as np
+import pandas as pd
+
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
 
@@ -18,3 +21,9 @@ def drawn_orders(test, X, y, blocks=None):
     else:
         orders = orders_for(sample, test.n_permutations, test.permute)
     return orders.take(0, orders.count)
+
+
+def take(data, rows):
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data.iloc[rows].reset_index(drop=True)
+    return None if data is None else np.asarray(data)[rows]

@@ -54,11 +54,11 @@ def test_batched_orders_agree_with_numpy(criterion, kind, method):
     exact = here.values(orders).values
     assert_allclose(there.values(orders).values, exact, rtol=2e-5)
     for single in (False, True):
-        result = there.values(orders, error=1e-5, single=single)
+        result = there.values(orders, 1e-5, single=single)
         assert result.converged
         assert_allclose(result.values, exact, atol=1e-5, rtol=2e-5)
     # float32 really ran.
-    assert (result.values != there.values(orders, error=1e-5).values).any()
+    assert (result.values != there.values(orders, 1e-5).values).any()
 
 
 @pytest.mark.parametrize("kind", ["clouds", "outliers"])

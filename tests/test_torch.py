@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -278,3 +279,47 @@ def test_torch_is_imported_only_by_nn_which_names_the_extra():
     )
     assert "ImportError: sketic.nn needs torch" in result.stderr
     assert "sketic[torch]" in result.stderr
+
+
+@contextmanager
+def rounded_products():
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("rounding", [lambda: torch.autocast("cpu"), rounded_products])
+def test_reduced_precision_does_not_reach_the_solver(rounding):
+    x, y = (side.astype(np.float32) for side in pair(n=200))
+    first, second = leaf(x, torch.float32), torch.tensor(y)
+    slope = torch.autograd.grad(etic(first, second), first)[0]
+    with rounding():
+        value = etic(first, second)
+        without_gradient = etic(first.detach(), second)
+        tests = [T(n_permutations=99, random_state=0) for T in (ETICTest, HSICTest)]
+        nulls = [test.fit(first, second).null_distribution_ for test in tests]
+    assert_allclose([value.item(), without_gradient], etic(x, y), rtol=3e-5)
+    assert_allclose(
+        torch.autograd.grad(value, first)[0], slope, atol=1e-4 * slope.max()
+    )
+    for test, null in zip(tests, nulls, strict=True):
+        assert_allclose(null, test.fit(x, y).null_distribution_, atol=0.02 * null.std())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("function", [etic, ETICLoss()])
+def test_derivatives_that_do_not_exist_are_refused(function):
+    x, y = map(torch.tensor, pair(n=8))
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        torch.autograd.functional.hessian(lambda x: function(x, y), x)
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(x, torch.ones_like(x))
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            function(dual, y)
+    x.requires_grad_()
+    slopes = [
+        torch.autograd.grad(function(x, y), x, create_graph=c)[0] for c in (True, False)
+    ]
+    assert_allclose(slopes[0].detach(), slopes[1])

@@ -40,7 +40,7 @@ def tensor_etic(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bo
             "ETIC has no forward-mode derivative. Use backward()."
         )
     if not (_needs_gradient(X) or _needs_gradient(Y)):
-        number, converged = sample.statistic(Etic, method, options.method == "auto")
+        number, converged = sample.statistic(Etic, method)
         return _as_result(number, X, Y), converged
     for data, variable in zip((X, Y), variables, strict=True):
         if _needs_gradient(data):
@@ -80,7 +80,7 @@ class _Slope(torch.autograd.Function):
 
 
 class _Undifferentiable(torch.autograd.Function):
-    """A gradient that depends on ``data``, and says so rather than pass for constant."""
+    """A gradient that would otherwise pass for constant in ``data``."""
 
     @staticmethod
     def forward(ctx: Any, data: Tensor, gradient: Tensor) -> Tensor:
@@ -92,11 +92,9 @@ class _Undifferentiable(torch.autograd.Function):
 
 
 def _check_differentiable(variable: Variable, method: str) -> None:
-    name, options, metric = (
-        variable.columns.name,
-        variable.options,
-        variable.options.metric,
-    )
+    name = variable.columns.name
+    options = variable.options
+    metric = variable.options.metric
     if method != "exact":
         fault = f"method={method!r}"
         cure = "Use method='exact' on smaller batches"
@@ -155,8 +153,8 @@ def _on_sphere(points: Tensor, variable: Variable) -> Tensor:
     norms = points.norm(dim=1, keepdim=True)
     if not norms.all():
         raise ValueError(
-            f"metric_{variable.options.suffix}='cosine' is undefined for the rows of zeros in "
-            f"{variable.columns.name}. Drop such rows or change metric."
+            f"metric_{variable.options.suffix}='cosine' is undefined for the rows of "
+            f"zeros in {variable.columns.name}. Drop such rows or change metric."
         )
     return points / (2**0.5 * norms)
 

@@ -1,6 +1,7 @@
 """The effect size: a criterion over the geometric mean of each side's with itself."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,22 +28,20 @@ def norm(sample: Sample, kind: Kind, method: str) -> float:
 
 
 def _with_itself(side: Variable, sample: Sample, kind: Kind, method: str) -> float:
-    def value(part: Variable, may_refuse: bool = False) -> float:
-        twice = Sample((part, part), sample.options.roughly(), sample.device)
-        return twice.statistic(kind, method, may_refuse)[0]
+    def value(part: Variable) -> float:
+        return Sample((part, part), options, sample.device).statistic(kind, method)[0]
 
+    options = replace(sample.options.roughly(), method="auto")  # so that it may refuse
     most = limits.MOST_SITES_FOR_EXACT_NORM
     if side.support(method).n_atoms(side.options.bandwidth) <= most:
         with suppress(ValueError):  # it needs too much memory, or has too many outliers
-            return value(side, may_refuse=True)
+            return value(side)
     # On m rows the value is close to a + b / m, so random parts of two sizes give it.
-    size = min(most / 2, np.sqrt(sample.options.memory_limit * GIB / _BYTES_PER_PAIR))
+    size = min(most / 2, np.sqrt(options.memory_limit * GIB / _BYTES_PER_PAIR))
+    options = replace(options, method=method)
     n_parts = int(np.ceil(sample.n / max(size, 4)))
     rows = side.rng().permutation(np.argsort(side.support().keys))
     parts = np.array_split(rows, n_parts)[:_MOST_PARTS]
-    halves = [part[start::2] for part in parts for start in (0, 1)]
-    large, small = (
-        np.mean([value(side.take_rows(part)) for part in sets])
-        for sets in (parts, halves)
-    )
+    large = np.mean([value(side.take_rows(part)) for part in parts])
+    small = np.mean([value(side.take_rows(p[i::2])) for p in parts for i in (0, 1)])
     return float(large - (small - large) * (1 - 1 / n_parts))

@@ -6,12 +6,14 @@ from .._input.options import Metric, Options
 from .._input.readers import read_pair
 from .._solver.ladder import warn_unless
 from .._utils.checks import Seed, draw_seed
+from .._utils.docs import documented
 from .._utils.tensors import device_of, is_tensor
 from .._utils.threads import blas_threads_for
 from .criteria import Etic, Hsic, Kind
 from .sample import Sample
 
 
+@documented
 def etic(
     X: Any,
     Y: Any,
@@ -38,8 +40,7 @@ def etic(
     X, Y : array-like, DataFrame, sparse matrix or torch tensor
         Paired samples, of shape (n_samples,) or (n_samples, n_columns). Strings and
         pandas categories are categorical; gaps are refused.
-    bandwidth_x, bandwidth_y : float, default=1.0
-        Multipliers of each side's scale. Smaller values see finer structure.
+    {bandwidths}
     marginals : {"raw", "rank", "block_rank"}, default="raw"
         ``"rank"`` replaces each numeric column by ``(mean rank - 1/2) / n``, which
         removes units and heavy tails. ``"block_rank"`` ranks within the ``blocks``
@@ -60,15 +61,13 @@ def etic(
         first 20 principal components of a wider side.
     n_components : int, default=256
         The number of random features or landmarks on each side.
-    memory_limit : float, default=4.0
-        In GiB. Work that needs more raises ``MemoryError`` before allocating.
+    {memory_limit}
     tol : float, default=1e-5
         The relative error at which the solver stops.
     max_iter : int, default=1000
         The most iterations of each solving method. If the last of them fails too, a
         ``ConvergenceWarning`` is raised.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the approximate methods.
+    {random_state}
 
     Returns
     -------
@@ -113,6 +112,7 @@ def etic(
     return evaluate(Etic, X, Y, options, random_state)
 
 
+@documented
 def hsic(
     X: Any,
     Y: Any,
@@ -128,10 +128,7 @@ def hsic(
     ----------
     X, Y : array-like, DataFrame or sparse matrix
         Paired samples, of shape (n_samples,) or (n_samples, n_columns).
-    bandwidth_x, bandwidth_y : float, default=1.0
-        Multipliers of each side's scale.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the approximate methods.
+    {bandwidths, random_state}
     **options
         Any other option of :func:`etic`.
 
@@ -166,6 +163,6 @@ def evaluate(kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed) -
 
             value, converged = tensor_etic(X, Y, sample, method)
         else:
-            value, converged = sample.statistic(kind, method, options.method == "auto")
+            value, converged = sample.statistic(kind, method)
     warn_unless(converged)
     return value

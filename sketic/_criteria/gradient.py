@@ -107,9 +107,8 @@ def cost_gradient(x: Side, y: Side, stop: Stop, start: Any = (None, None)) -> Gr
     def pairs(_: Array, dtype: Any) -> Pairs:
         a, b = sides(dtype)
         # A side made of a cost is symmetric and has equal weights, which spares copies.
-        atoms = (
-            b.weights[:, None, None] * a.weights[: 1 if a.to_atoms is a.gram else None]
-        )
+        left_weights = a.weights[:1] if a.to_atoms is a.gram else a.weights
+        atoms = b.weights[:, None, None] * left_weights
         right = (b.gram if b.to_atoms is b.gram else b.to_atoms.mT)[:, None, :]
         return Pairs(weights(dtype), a.to_atoms, right, a.weights, b.weights, atoms)
 
@@ -127,9 +126,8 @@ def cost_gradient(x: Side, y: Side, stop: Stop, start: Any = (None, None)) -> Gr
     single = given == xp.float32 and farthest == _EASY_COST
     cross = Ladder(1, closer, single).cross_term(pairs, log_problem, start=start[0])
     if cross.is_annealed:
-        plans = list(
-            map(Device(x.gram).put, side_plans(cross.problem, cross.potential[0]))
-        )
+        put = Device(x.gram).put
+        plans = [put(plan) for plan in side_plans(cross.problem, cross.potential[0])]
         cross.potential = None  # too large to start Sinkhorn from
     else:
         plans = _sinkhorn_plans(cross.problem, cross.potential, x.moves, y.moves)

@@ -10,13 +10,12 @@ from .._solver.annealing import LogProblem
 from .._solver.problems import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
 from .._utils import limits
 from .._utils.arrays import (
-    HOST,
     Array,
     Device,
     DeviceArray,
-    inverse,
     kernel_floor,
     namespace,
+    row_dot,
 )
 
 
@@ -39,7 +38,7 @@ class Pairing:
     """
 
     def __init__(
-        self, x: Marginal, y: Marginal, weights: Array | None, device: Device = HOST
+        self, x: Marginal, y: Marginal, weights: Array | None, device: Device
     ) -> None:
         self.n, self.device = len(x.index), device
         # Only the right side is gathered for each order, so it is the smaller one.
@@ -47,14 +46,12 @@ class Pairing:
         self.left, self.right = (y, x) if self.swapped else (x, y)
         self.rows = np.argsort(self.left.index)
         self.left_sites = self.left.index[self.rows]
-        self.weights = (
-            np.full(self.n, 1 / self.n) if weights is None else weights[self.rows]
-        )
+        weights = np.full(self.n, 1 / self.n) if weights is None else weights
+        self.weights = weights[self.rows]
         square = x.is_square and y.is_square
         self.is_table = square and fits_table(self.n, x.n_atoms, y.n_atoms)
-        self.has_dense_gram = (
-            square and self.right.n_atoms > limits.MOST_ATOMS_TO_FACTOR
-        )
+        is_wide = self.right.n_atoms > limits.MOST_ATOMS_TO_FACTOR
+        self.has_dense_gram = square and is_wide
         self._arrays: dict[tuple[str, Any], DeviceArray] = {}
 
     @property
@@ -84,10 +81,8 @@ class Pairing:
     def _array(self, name: str, dtype: Any) -> DeviceArray:
         """A named matrix, made once, with entries too small to multiply raised."""
         if (name, dtype) not in self._arrays:
-            values, floor = (
-                np.ascontiguousarray(self._make(name), dtype),
-                kernel_floor(np, dtype),
-            )
+            values = np.ascontiguousarray(self._make(name), dtype)
+            floor = kernel_floor(np, dtype)
             if max(self.left.diameter, self.right.diameter) > -np.log(floor):
                 values = np.where(np.abs(values) < floor, floor, values)
             self._arrays[name, dtype] = self.device.put(values)
@@ -98,10 +93,10 @@ class Pairing:
         if name == "atoms" and self.is_table:
             return np.outer(left.weights, right.weights).reshape(1, -1)
         if name == "atoms":  # equal weights broadcast, which spares a large array
-            sides = (side.weights for side in (right, left))
-            return np.outer(*(w[:1] if w.min() == w.max() else w for w in sides))[
-                :, None
-            ]
+            sides = (w if np.ptp(w) else w[:1] for w in (right.weights, left.weights))
+            return np.outer(*sides)[:, None]
+        if name == "right_gram":
+            return right.site_kernel.take(np.sort(right.index), axis=1)
         if name in ("left_lift", "right", "right_factor"):
             side = left if name == "left_lift" else right
             matrix = side.factors[0] if name == "right_factor" else side.site_kernel
@@ -113,9 +108,8 @@ class Pairing:
         return matrix.take(self.left_sites, axis=1) if name == "left_gram" else matrix
 
     def _left_gram(self, dtype: Any) -> DeviceArray:
-        return self._array(
-            "left" if self.left.n_atoms == self.n else "left_gram", dtype
-        )
+        has_ties = self.left.n_atoms < self.n
+        return self._array("left_gram" if has_ties else "left", dtype)
 
     def _put(self, values: Array, dtype: Any) -> DeviceArray:
         return self.device.put(values.astype(dtype))
@@ -152,8 +146,8 @@ class Pairing:
 
     def _table(self, sites: Array, dtype: Any, drift: DeviceArray = None) -> Table:
         weights = self._put(self._counts(sites) / self.n, dtype)
-        arrays = (self._array(name, dtype) for name in ("left", "right", "atoms"))
-        return Table(weights, *arrays, drift)
+        left, right, atoms = (self._array(n, dtype) for n in ("left", "right", "atoms"))
+        return Table(weights, left, right, atoms, drift)
 
     def transport(self, sites: Array, dtype: Any) -> Table | Pairs:
         """The cross term's problems."""
@@ -200,23 +194,15 @@ class Pairing:
         signs = self._put(self.right.factors[1][:, None, None], dtype)
         return FactoredGram(weights, left, right, signs)
 
-    @property
-    def has_square_kernels(self) -> bool:
-        """Whether both sides are dense, here, and the right one has no ties."""
-        untied = self.right.n_atoms == self.n >= limits.FEWEST_ROWS_TO_GATHER_BY_ROW
-        return self.is_on_host and self.has_dense_gram and untied
-
-    def mean_gram(self, sites: Array, dtype: Any) -> Array:
-        """The mean of each order's kernel between pairs, if ``has_square_kernels``.
-
-        It is the trace of a product of two row gathers, which beat gathering columns.
-        """
-        right, left = self._array("right", dtype), self._left_gram(dtype)
-        traces = [
-            np.vecdot(right.take(order, 0), left.take(inverse(order), 0).T).sum()
-            for order in sites
-        ]
-        return np.array(traces) / self.n**2
+    def mean_gram(self, sites: Array, dtype: Any) -> DeviceArray:
+        """The mean of each order's kernel between pairs."""
+        if self.is_table or not self.has_dense_gram:
+            gram = self.gram(sites, dtype)
+            return row_dot(gram.weights, gram.apply(gram.weights))
+        # A trace of two gathers of rows, which are quicker than one of columns.
+        right = self.device.take(self._array("right_gram", dtype), sites, 0)
+        left = self.device.take(self._left_gram(dtype), np.argsort(sites), 0)
+        return namespace(left).sum(row_dot(right, left.mT), axis=1) / self.n**2
 
     def log_problem(self, sites: Array) -> LogProblem:
         """One order's cross term in the log domain."""

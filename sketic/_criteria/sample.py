@@ -11,7 +11,6 @@ from .._marginal.marginal import Marginal
 from .._marginal.quadrature import thin_pairs
 from .._marginal.support import Line, Support
 from .._marginal.variable import Variable
-from .._solver.iteration import Stop
 from .._utils import limits
 from .._utils.arrays import HOST, Array, Device
 from .._utils.memory import GIB, check_memory
@@ -32,7 +31,6 @@ class Shape(NamedTuple):
     atoms: list[int]
     stored: int  # elements in one copy of the kernels
     is_table: bool = False
-    n_features: int = 0
 
     @property
     def rows(self) -> int:
@@ -42,8 +40,7 @@ class Shape(NamedTuple):
         cells, pairs = self.atoms[0] * self.atoms[1], self.rows * min(self.atoms)
         solve = 16 * cells if self.is_table else 3 * cells + 3 * pairs + 16 * self.n
         gathered = 0 if self.is_table else self.n * sum(self.atoms)
-        held = 2.5 * self.stored + 1.5 * gathered + 8 * self.n * self.n_features
-        return 8.0 * (held + n_workers * solve)
+        return 8.0 * (2.5 * self.stored + 1.5 * gathered + n_workers * solve)
 
     def is_quick_to_permute(self, kind: Kind, memory_limit: float) -> bool:
         small, large = sorted(self.atoms)
@@ -74,9 +71,8 @@ class Sample:
         device: Device = HOST,
     ) -> "Sample":
         parts = zip(tables, options.variables, strict=True)
-        return cls(
-            tuple(Variable(*part, seed, blocks) for part in parts), options, device
-        )
+        variables = tuple(Variable(*part, seed, blocks) for part in parts)
+        return cls(variables, options, device)
 
     def with_options(self, options: Options) -> "Sample":
         parts = zip(self.variables, options.variables, strict=True)
@@ -96,28 +92,20 @@ class Sample:
         n, atoms, stored, square = n or self.n, [], 0, True
         for side, support in zip(self.variables, supports, strict=True):
             atoms.append(support.n_atoms(side.options.bandwidth))
-            stored += (
-                0 if side.takes_features(method) else len(support.weights) * atoms[-1]
-            )
-            square &= not (side.takes_features(method) or isinstance(support, Line))
-        n_features = (method == "random_features") * self.variables[
-            0
-        ].options.n_components
-        return Shape(n, atoms, stored, square and fits_table(n, *atoms), n_features)
+            is_factored = side.takes_features(method)
+            stored += 2 * n * side.options.n_components * is_factored
+            stored += len(support.weights) * atoms[-1] * (not is_factored)
+            square &= not (is_factored or isinstance(support, Line))
+        return Shape(n, atoms, stored, square and fits_table(n, *atoms))
 
     def _check_memory(self, n_bytes: float) -> None:
         check_memory(n_bytes, self.options.memory_limit, _ALTERNATIVES)
 
-    def _build(self, kind: Kind, marginals: list[Marginal], weights: Any) -> Criterion:
-        stop = Stop(self.options.tol, max_iter=self.options.max_iter)
-        return kind(marginals, stop, self.options.regularization, weights, self.device)
-
     def criterion(self, kind: Kind, method: str, n_workers: int = 1) -> Criterion:
         """The criterion by the given method, or a refusal if it would not fit."""
         self._check_memory(self.shape(method).n_bytes(n_workers))
-        return self._build(
-            kind, [side.marginal(method) for side in self.variables], None
-        )
+        marginals = [side.marginal(method) for side in self.variables]
+        return kind(marginals, self.options, self.device)
 
     def method_to_solve_once(self) -> str:
         """The method for a single solve and the kernels' eigenvalues."""
@@ -148,9 +136,7 @@ class Sample:
             n_jobs = n_workers = n_workers - 1
         return criterion, method, n_jobs
 
-    def statistic(
-        self, kind: Kind, method: str, may_refuse: bool = False
-    ) -> tuple[float, bool]:
+    def statistic(self, kind: Kind, method: str) -> tuple[float, bool]:
         """The criterion's value, and whether its solve converged."""
         supports = [side.support(method) for side in self.variables]
         if any(len(support.weights) == 1 for support in supports):
@@ -163,7 +149,7 @@ class Sample:
             criterion = self.criterion(kind, method)
         n_bytes, n_sums = criterion.annealing_size
         self._check_memory(n_bytes)
-        if may_refuse and n_sums > limits.MOST_ANNEALING_SUMS:
+        if self.options.method == "auto" and n_sums > limits.MOST_ANNEALING_SUMS:
             raise ValueError(
                 "Both sides have so many far outliers that the exact value would take "
                 "from many minutes to hours. Use marginals='rank' or "
@@ -188,4 +174,4 @@ class Sample:
         for marginal, support, values in zip(marginals, supports, places, strict=True):
             if not isinstance(support, Line):
                 marginal.index = values.astype(int)
-        return self._build(kind, marginals, weights)
+        return kind(marginals, self.options, self.device, weights)

@@ -29,11 +29,9 @@ def shares(criterion: Criterion) -> Values:
         witness, converged = gram.apply(gram.weights)[0, cells], True
     else:
         # The log domain keeps the potentials of outliers, which Sinkhorn would lose.
-        ladder = Ladder(1, replace(criterion.stop, on_marginals=True), is_hopeless=True)
+        ladder = Ladder(1, replace(criterion.stop, on_marginals=True))
         own = ladder.self_term(lambda *_: gram)
-        cross = ladder.cross_term(
-            pairing.transport, lambda _: pairing.log_problem(*sites)
-        )
+        cross = ladder.cross_term(None, lambda _: pairing.log_problem(*sites))
         witness = cross.potential[0, occupied] - own.potential[0, cells]
         witness += cross.value - own.value - pairing.weights @ witness
         converged = bool(own.converged[0] and cross.converged[0])

@@ -13,7 +13,7 @@ from .._marginal.groups import Group
 from .._marginal.kernel import Kernels
 from .._marginal.ranker import Ranker
 from .._solver.annealing import LogProblem
-from .._solver.iteration import Newton, Stop
+from .._solver.iteration import Stop
 from .._solver.ladder import ROUNDING, Ladder
 from .._solver.problems import Table
 from .._utils import limits
@@ -21,7 +21,6 @@ from .._utils.arrays import Array, slices
 from .criteria import Etic
 from .sample import Sample
 
-_SLOW_EIGENVALUE = 0.1  # Sinkhorn shrinks the error in faster modes 100 times a step
 _REFINEMENT = 1.7  # times the nodes; most tables that went negative then do not
 
 
@@ -34,7 +33,7 @@ def suits_tables(options: Options) -> bool:
 def solve_alone(x: Columns, y: Columns, options: Options) -> tuple[float, bool]:
     """One column against one by the general solver: slower, but for any input."""
     sample = Sample.of((x, y), options)
-    return sample.statistic(Etic, sample.method_to_solve_once(), may_refuse=True)
+    return sample.statistic(Etic, sample.method_to_solve_once())
 
 
 def solve_tables(
@@ -53,24 +52,15 @@ def solve_tables(
     values, n_iter = np.empty(len(tables)), 1
     stop = Stop(options.tol, max_iter=options.max_iter)
     single = stop.relative >= 1e-5 and tables.size >= limits.FEWEST_CELLS_FOR_FLOAT32
-    newton = None
-    if len(x) == len(y) == 1 and tables.size >= limits.FEWEST_CELLS_FOR_NEWTON:
-        newton = _newton_at_independence(x, y)
     for batch in slices(len(tables), limits.BATCH_ELEMENTS / 4 / tables[0].size):
-        problems = _Tables(
-            tables[batch],
-            x.take(batch if owners is None else owners[batch]),
-            y.take(batch),
-        )
+        kernels = x.take(batch if owners is None else owners[batch])
+        problems = _Tables(tables[batch], kernels, y.take(batch))
         count = batch.stop - batch.start
+        # An interpolated table that is not solved in 40 steps has gone negative.
         own_stop = replace(stop, relative=stop.relative / 3).within(40)
         own = Ladder(count, own_stop).self_term(problems.build)
         cross = Ladder(count, stop, single).cross_term(
-            problems.build,
-            problems.in_logs if are_counts else None,
-            own.value,
-            None,
-            newton,
+            problems.build, problems.in_logs if are_counts else None, own.value
         )
         solved = own.converged & cross.converged
         values[batch] = np.where(solved, cross.value - own.value, np.nan)
@@ -100,24 +90,6 @@ class _Tables:
         return LogProblem.of_table(self.tables[row], *logs, x.weights.T * y.weights)
 
 
-def _newton_at_independence(x: Kernels, y: Kernels) -> Newton:
-    """Newton's step at independence, where most screened columns are.
-
-    There Sinkhorn shrinks the error in each product of the marginals' eigenfunctions
-    by the square of its eigenvalue, so only the few slow ones need a longer step.
-    """
-    rates, functions = np.ones(1), np.ones((1, 1))
-    for (values,), (modes,) in (x.modes, y.modes):
-        slow = values > _SLOW_EIGENVALUE
-        rates = np.kron(rates, values[slow])
-        functions = np.kron(functions, modes[:, slow] / np.sqrt(values[slow]))
-    slow = (rates > _SLOW_EIGENVALUE) & (rates < 1 - 1e-4)
-    rates, functions = rates[slow], functions[:, slow]
-    analysis = (functions * np.kron(x.weights, y.weights).T).astype(np.float32)
-    synthesis = (functions * (rates**2 / (1 - rates**2))).T.astype(np.float32)
-    return lambda update: update + update @ analysis @ synthesis
-
-
 def second_order(
     deviations: Array, x: Kernels, y: Kernels, owners: Any = None
 ) -> Array:
@@ -126,9 +98,7 @@ def second_order(
     That sum can be negative in places, so ETIC itself is not defined for it.
     """
     # Deviations have no part along the flat mode.
-    (alpha, left), (beta, right) = (
-        (m[..., :-1] for m in side.modes) for side in (x, y)
-    )
+    alpha, left, beta, right = (part[..., :-1] for part in (*x.modes, *y.modes))
     if owners is not None:
         alpha, left = alpha[owners], left[owners]
     rates = np.minimum(alpha[:, :, None] * beta[:, None], 1 - 1e-6)
@@ -158,7 +128,7 @@ class Target:
         """None if the column is constant."""
         ranker = Ranker(len(column), options.variables[1].bandwidth, refinement)
         group = next(ranker.groups(column, np.arange(1)), None)
-        return group and cls(column, group, options, blocks)
+        return cls(column, group, options, blocks) if group else None
 
     @cached_property
     def by_row(self) -> Array:
@@ -200,9 +170,8 @@ class Target:
         values = np.full(table.width, np.nan)
         is_worth_it = table.width > 2 and len(table) <= limits.MOST_ROWS_TO_REFINE
         if is_worth_it and suits_tables(self.options):
-            ranker = Ranker(
-                len(table), self.options.variables[0].bandwidth, _REFINEMENT
-            )
+            bandwidth = self.options.variables[0].bandwidth
+            ranker = Ranker(len(table), bandwidth, _REFINEMENT)
             for group in ranker.groups(table, np.arange(table.width)):
                 values[group.columns] = self.finer._solve_group(group)
         for column in np.flatnonzero(np.isnan(values)):

@@ -1,5 +1,6 @@
 """One valid p-value over many tests, on shared permutations."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,24 @@ from .._input.options import DEFAULTS, Options
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import (
     N_SCORE_ORDERS,
+    PermutationNull,
     Statistic,
     orders_for,
-    permutation_test,
     standardised,
-    z_score,
 )
-from .._utils.checks import Seed
+from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .base import NULL_PARAMETERS, BaseTest
+from .base import BaseTest
 from .default_tests import default_tests
 from .refitted import Refitted
 from .single import CriterionTest, ETICTest
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class AdaptiveTest(BaseTest):
-    __doc__ = f"""The recommended test: many statistics and bandwidths, one valid p-value.
+    """The recommended test: many statistics and bandwidths, one valid p-value.
 
     Every candidate runs on the same permutations, and is standardised over others. The
     largest z-score is then compared with the largest on each permutation, so trying
@@ -45,7 +47,7 @@ class AdaptiveTest(BaseTest):
         or a plain ``ETICTest()`` if ``param_grid`` is set.
     param_grid : dict or list of dicts, default=None
         As in ``GridSearchCV``; it is applied to each of ``tests``.
-    {NULL_PARAMETERS}
+    {permutations, random_state, workers}
 
     Attributes
     ----------
@@ -57,7 +59,7 @@ class AdaptiveTest(BaseTest):
         The test rejects at ``alpha`` when the statistic exceeds this.
     null_distribution_ : ndarray
         The largest z-score on each permutation.
-    null_ : {{"permutation", "enumeration"}}
+    null_ : {"permutation", "enumeration"}
         The null that was used.
     effect_size_, null_effect_size_ : float
         The best candidate's effect size, and its mean under independence.
@@ -73,10 +75,7 @@ class AdaptiveTest(BaseTest):
         One row for each candidate, ready for ``pandas.DataFrame``: ``test``,
         ``params``, ``param_*``, ``method``, ``statistic``, ``z_score``, and
         ``pvalue``, which is adjusted for all the candidates.
-    n_features_in_ : int
-        The number of columns of ``X``.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    {features_in}
 
     Examples
     --------
@@ -88,28 +87,8 @@ class AdaptiveTest(BaseTest):
     0.001
     """
 
-    def __init__(
-        self,
-        tests: Any = None,
-        param_grid: Any = None,
-        *,
-        n_permutations: int = 999,
-        early_stopping: bool | str = "auto",
-        permute: str = "within",
-        alpha: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.tests = tests
-        self.param_grid = param_grid
-        self.n_permutations = n_permutations
-        self.early_stopping = early_stopping
-        self.permute = permute
-        self.alpha = alpha
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    tests: Any = None
+    param_grid: Any = None
 
     def _allows_gaps(self) -> bool:
         return all(isinstance(test, Pipeline) for test in self._given_tests() or [None])
@@ -129,24 +108,20 @@ class AdaptiveTest(BaseTest):
         prefer = "processes" if refits else "threads"
         workers = Workers(min(limited, default=self.n_jobs), self.verbose, prefer)
         orders = self._orders(tests[0], sample, self.n_permutations)
-        null = permutation_test(
-            statistics, orders, workers, self.alpha, self.early_stopping
-        )
-        scores, draws = null.standardised(null.observed[:, None])[:, 0], null.draws
-        pvalues = null.pvalue(scores)
+        null = self._permute(statistics, orders, workers)
+        scores, values = null.z_scores, np.append(null.largest, null.draws)
         if len(tests) == 1:  # it needed no standardising to be tested
-            scores, draws = np.split(standardised(np.append(scores, draws)), [1])
+            scores = (values := standardised(values))[:1]
         best = self.best_index_ = int(scores.argmax())
         self.best_estimator_, self.best_params_ = tests[best], params[best]
-        self._store_null(null, scores[best], draws)
+        self._store_null(values)
         if isinstance(test := tests[best], Pipeline):
             sample, test = statistics[best].sample(np.arange(sample.n)), test[-1]
         sample = sample.with_options(Options.pick(vars(test)))
-        self._store_effect_size(
-            sample, test._kind, methods[best], null.observed[best], null.means[best]
-        )
+        sizes = null.observed[best], null.distributions[best].mean()
+        self._store_effect_size(sample, test._kind, methods[best], *sizes)
         self.method_ = max(methods, key=lambda method: method != "exact")
-        self.results_ = {
+        self.results_: dict[str, Any] = {
             "test": np.array([type(test).__name__ for test in tests]),
             "params": list(params),
             **{
@@ -156,7 +131,7 @@ class AdaptiveTest(BaseTest):
             "method": np.array(methods),
             "statistic": null.observed,
             "z_score": scores,
-            "pvalue": pvalues,
+            "pvalue": null.pvalues,
         }
         self.statistic_ = float(scores[best]) + 0.0
 
@@ -164,7 +139,7 @@ class AdaptiveTest(BaseTest):
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
         orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)
-        return z_score(statistic, orders, Workers(n_jobs))
+        return PermutationNull([statistic], orders).z_score(Workers(n_jobs))
 
     def _orders(self, test: Any, sample: Sample, count: int) -> Orders:
         if not isinstance(test, Pipeline):

@@ -1,5 +1,6 @@
 """What every independence test shares: its input, its null and its summary."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,49 +13,27 @@ from .._criteria.sample import Sample
 from .._input.blocks import is_constant_within, read_blocks
 from .._input.options import Options
 from .._input.readers import read_pair
+from .._null.exchange import Orders
 from .._null.permutation import PermutationNull
 from .._null.sampling import critical_value
 from .._utils.arrays import Array
 from .._utils.checks import (
+    Seed,
     check_choice,
     check_count,
     check_positive,
     draw_seed,
     is_word,
 )
+from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.parallel import Workers
 from .._utils.tensors import device_of
-
-NULL_PARAMETERS = """n_permutations : int, default=999
-        If there are no more orders than this, all are used.
-    early_stopping : bool or "auto", default="auto"
-        Whether to stop permuting once the p-value is sure to exceed ``alpha``. It stays
-        exactly valid, and is the same wherever it is at most ``alpha``. ``"auto"``
-        stops where the sizes say that all permutations take over about a second.
-    permute : {"within", "whole"}, default="within"
-        With ``blocks``: shuffle rows inside each block (sites, batches, a discrete
-        confounder), or exchange whole blocks of equal size (repeated measures).
-    alpha : float, default=0.05
-        The level of ``critical_value_`` and of early stopping.
-    n_jobs : int, default=None
-        The number of joblib workers. It never changes a result.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the permutations and the approximate methods.
-    verbose : int, default=0
-        1 shows a progress bar."""
+from .._utils.threads import one_blas_thread
 
 
-class BaseTest(SupervisedEstimator):
-    _last_result = "statistic_"
-
-    n_permutations: int
-    early_stopping: bool | str
-    permute: str
-    alpha: float
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
+class _Results:
+    """What a fit sets. Apart, so that they are not taken for parameters."""
 
     statistic_: float
     pvalue_: float | None
@@ -62,6 +41,20 @@ class BaseTest(SupervisedEstimator):
     null_distribution_: Array | None
     null_: str | None
     method_: str
+
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseTest(_Results, SupervisedEstimator):
+    n_permutations: int = 999
+    early_stopping: bool | str = "auto"
+    permute: str = "within"
+    alpha: float = 0.05
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+
+    _last_result = "statistic_"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -82,17 +75,10 @@ class BaseTest(SupervisedEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
-            One variable.
-        y : array-like of shape (n_samples,) or (n_samples, n_columns)
-            The other variable.
+        {variables}
         blocks : array-like of shape (n_samples,), default=None
             The site, batch or subject of each row: see ``permute``.
-
-        Returns
-        -------
-        self
-            The fitted test.
+        {returns_self}
         """
         require_table(X, ", or call etic_test(x, y)")
         sample = self._start(X, y, blocks)
@@ -109,17 +95,10 @@ class BaseTest(SupervisedEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
-            One variable.
-        y : array-like of shape (n_samples,) or (n_samples, n_columns)
-            The other variable.
+        {variables}
         blocks : array-like of shape (n_samples,), default=None
             Required if ``fit`` was given blocks.
-
-        Returns
-        -------
-        float
-            The z-score over 64 permutations; 0 if the null has no spread.
+        {returns_z_score}
         """
         check_is_fitted(self)
         self._require_blocks_as_in_fit(blocks)
@@ -145,23 +124,29 @@ class BaseTest(SupervisedEstimator):
         device, options = device_of(X, y), Options.pick(vars(self))
         tables = read_pair(X, y, allow_gaps=self._allows_gaps())
         codes = read_blocks(blocks, X, tables[0])
-        for table in tables if codes is not None and self.permute == "within" else ():
-            if is_constant_within(codes, table):
+        is_within = self.permute == "within"
+        for table in tables:
+            if is_within and codes is not None and is_constant_within(codes, table):
                 raise ValueError(
                     f"{table.name} is constant within every block, so permute='within' "
                     "has nothing to shuffle. Use permute='whole' to exchange blocks."
                 )
         return Sample.of(tables, options, self._seed, codes, device)
 
-    def _store_null(self, null: PermutationNull, observed: float, draws: Array) -> None:
-        self.pvalue_ = float(null.pvalue(null.largest))
-        self.critical_value_ = critical_value(draws, self.alpha)
-        self.null_distribution_, self.null_ = draws, "permutation"
-        if null.orders.is_exhaustive:
-            self.null_distribution_, self.null_ = (
-                np.append(observed, draws),
-                "enumeration",
-            )
+    def _permute(
+        self, statistics: Any, orders: Orders, workers: Workers
+    ) -> PermutationNull:
+        with one_blas_thread():
+            null = PermutationNull(statistics, orders)
+            null.test(workers, self.alpha, self.early_stopping)
+        self.pvalue_ = float(null.pvalues.min())
+        self.null_ = "enumeration" if orders.is_exhaustive else "permutation"
+        return null
+
+    def _store_null(self, values: Array) -> None:
+        """The observed value, and then those of the other orders."""
+        self.critical_value_ = critical_value(values[1:], self.alpha)
+        self.null_distribution_ = values[self.null_ == "permutation" :]
 
     def _store_effect_size(
         self, sample: Sample, kind: Kind, method: str, statistic: float, chance: Any
@@ -189,9 +174,8 @@ class BaseTest(SupervisedEstimator):
         else:
             rows["effect size"] += f" ({self.null_effect_size_:.3f} by chance)"
             rows["p-value"] = f"{self.pvalue_:.3g}"
-            rows["critical value"] = (
-                f"{self.critical_value_:.4g} at alpha={self.alpha:g}"
-            )
+            level = f"alpha={self.alpha:g}"
+            rows["critical value"] = f"{self.critical_value_:.4g} at {level}"
             rows["null"] = str(self.null_)
             if self.null_distribution_ is not None:
                 count = len(self.null_distribution_)

@@ -8,11 +8,13 @@ from sklearn.base import clone
 
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_count, check_positive, draw_seed
+from .._utils.docs import documented
 from .._utils.parallel import Workers
 
 _TRIALS_PER_TASK = 10
 
 
+@documented
 def power_curve(
     tests: Any,
     model: Callable[..., tuple[Any, Any]],
@@ -45,12 +47,7 @@ def power_curve(
         The number of samples for each value.
     alpha : float, default=0.05
         A test rejects when its p-value is at most this.
-    n_jobs : int, default=None
-        The number of joblib workers. It never changes a result.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the samples and the estimators' permutations.
-    verbose : int, default=0
-        1 shows a progress bar.
+    {random_state, workers}
 
     Returns
     -------

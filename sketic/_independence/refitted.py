@@ -1,5 +1,6 @@
 """The statistic of a pipeline whose first steps see y."""
 
+from dataclasses import replace
 from functools import partial
 from inspect import isfunction, signature
 from typing import Any
@@ -44,15 +45,15 @@ class Refitted:
             shape = Shape(sample.n, atoms, sample.n * sum(atoms))
             is_quick = shape.is_quick_to_permute(self.kind, self.options.memory_limit)
             self.method = "exact" if is_quick else "landmarks"
+        self.options = replace(self.options, method=self.method)  # no order may refuse
 
     def sample(self, order: Array) -> Sample:
         y = take_rows(self.y, order)
         if self.options.variables[1].metric == "precomputed":
             y = np.asarray(y)[:, order]
         X = read_columns(self._transformed(y), "the transformed X")
-        return Sample.of(
-            (X, read_columns(y, "y")), self.options, self.seed, self.blocks
-        )
+        tables = X, read_columns(y, "y")
+        return Sample.of(tables, self.options, self.seed, self.blocks)
 
     def _transformed(self, y: Any) -> Any:
         X = self.X
@@ -68,11 +69,9 @@ class Refitted:
         return X
 
     def values(
-        self, orders: Array, *, error: float = 0, single: bool = False
+        self, orders: Array, error: float = 0, *, single: bool = False
     ) -> Values:
-        solved = [
-            self.sample(order).statistic(self.kind, self.method) for order in orders
-        ]
+        solved = [s.statistic(self.kind, self.method) for s in map(self.sample, orders)]
         values, converged = zip(*solved, strict=True)
         return Values(np.array(values), all(converged))
 

@@ -1,73 +1,45 @@
 """Independence tests of one statistic at one pair of bandwidths."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils import Tags
 
 from .._criteria.criteria import Etic, Hsic, Kind
 from .._criteria.sample import Sample
 from .._input.options import Metric
-from .._null.permutation import orders_for, permutation_test, score_sample
+from .._null.permutation import orders_for, score_sample
 from .._null.sample_asymptotic import SampleNull
 from .._solver.ladder import warn_unless
 from .._utils import limits
 from .._utils.arrays import Array
-from .._utils.checks import Seed, check_choice
+from .._utils.checks import check_choice
+from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import blas_threads_for
-from .base import NULL_PARAMETERS, BaseTest
+from .base import BaseTest
 
 
+@dataclass(eq=False, repr=False)
 class CriterionTest(BaseTest):
-    _kind: Kind
+    _kind: ClassVar[Kind]
 
-    def __init__(
-        self,
-        bandwidth_x: float = 1.0,
-        bandwidth_y: float = 1.0,
-        *,
-        marginals: str = "raw",
-        metric_x: Metric = "sqeuclidean",
-        metric_y: Metric = "sqeuclidean",
-        scale_x: str | float = "median",
-        scale_y: str | float = "median",
-        regularization: float = 1.0,
-        method: str = "auto",
-        n_components: int = 256,
-        memory_limit: float = 4.0,
-        tol: float = 1e-5,
-        max_iter: int = 1000,
-        null: str = "auto",
-        n_permutations: int = 999,
-        early_stopping: bool | str = "auto",
-        permute: str = "within",
-        alpha: float = 0.05,
-        n_jobs: int | None = None,
-        random_state: Seed = None,
-        verbose: int = 0,
-    ) -> None:
-        self.bandwidth_x = bandwidth_x
-        self.bandwidth_y = bandwidth_y
-        self.marginals = marginals
-        self.metric_x = metric_x
-        self.metric_y = metric_y
-        self.scale_x = scale_x
-        self.scale_y = scale_y
-        self.regularization = regularization
-        self.method = method
-        self.n_components = n_components
-        self.memory_limit = memory_limit
-        self.tol = tol
-        self.max_iter = max_iter
-        self.null = null
-        self.n_permutations = n_permutations
-        self.early_stopping = early_stopping
-        self.permute = permute
-        self.alpha = alpha
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    bandwidth_x: float = 1.0
+    bandwidth_y: float = 1.0
+    _: KW_ONLY
+    marginals: str = "raw"
+    metric_x: Metric = "sqeuclidean"
+    metric_y: Metric = "sqeuclidean"
+    scale_x: str | float = "median"
+    scale_y: str | float = "median"
+    regularization: float = 1.0
+    method: str = "auto"
+    n_components: int = 256
+    memory_limit: float = 4.0
+    tol: float = 1e-5
+    max_iter: int = 1000
+    null: str = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -76,24 +48,17 @@ class CriterionTest(BaseTest):
 
     def _fit(self, sample: Sample, X: Any, y: Any) -> None:
         check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
-        self.pvalue_ = self.critical_value_ = self.null_distribution_ = self.null_ = (
-            None
-        )
+        self.pvalue_ = self.critical_value_ = None
+        self.null_ = self.null_distribution_ = None
         with blas_threads_for(sample.n):
             if (null := self._asymptotic_null(sample)) is None:
                 statistic, chance = self._fit_permutations(sample)
             else:
-                may_refuse = self.method == "auto"
-                statistic, converged = sample.statistic(
-                    self._kind, self.method_, may_refuse
-                )
+                statistic, converged = sample.statistic(self._kind, self.method_)
                 warn_unless(converged)
-                self.pvalue_, self.null_, chance = (
-                    null.pvalue(statistic),
-                    "asymptotic",
-                    null.mean,
-                )
+                self.pvalue_, self.null_ = null.pvalue(statistic), "asymptotic"
                 self.critical_value_ = null.critical_value(self.alpha)
+                chance = null.mean
             self._store_effect_size(sample, self._kind, self.method_, statistic, chance)
         self.statistic_ = statistic
 
@@ -121,47 +86,35 @@ class CriterionTest(BaseTest):
             warn_unless(converged)
             return statistic, None
         orders = orders_for(sample, self.n_permutations, self.permute)
-        workers = Workers(n_jobs, self.verbose)
-        null = permutation_test(
-            [criterion], orders, workers, self.alpha, self.early_stopping
-        )
-        self._store_null(null, null.largest, null.draws)
-        return float(null.largest), null.means[0]
+        null = self._permute([criterion], orders, Workers(n_jobs, self.verbose))
+        self._store_null(np.append(null.observed, null.draws))
+        return float(null.observed[0]), float(null.distributions.mean())
 
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         return score_sample(sample, self._kind, self.n_jobs, self.permute)
 
 
-_REFERENCE = f"""
+_REFERENCE = """Test of independence by :func:`FUNCTION`.
+
     Parameters
     ----------
-    bandwidth_x, bandwidth_y : float, default=1.0
-        Multipliers of each side's scale. Smaller values see finer structure.
-    marginals : {{"raw", "rank", "block_rank"}}, default="raw"
+    {bandwidths}
+    marginals : {"raw", "rank", "block_rank"}, default="raw"
         Whether numeric columns are used as they are, ranked, or ranked within blocks.
-    metric_x, metric_y : str or callable, default="sqeuclidean"
+    metric_x, metric_y, scale_x, scale_y, regularization
         As in :func:`etic`. The permutation p-value is valid for every metric.
-    scale_x, scale_y : "median" or float, default="median"
-        As in :func:`etic`.
-    regularization : float, default=1.0
-        As in :func:`etic`.
-    method : {{"auto", "exact", "random_features", "landmarks"}}, default="auto"
+    method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
         ``"auto"`` is exact unless permuting would be slow: above about 1,000 rows
         with several columns on both sides, 20,000 rows of one column, or 100 rows
         with outliers that stall the solver. Then it takes landmarks.
-    n_components : int, default=256
-        The number of random features or landmarks on each side.
-    memory_limit : float, default=4.0
-        In GiB, for all workers together; on a Dask cluster, for each worker process.
-    tol : float, default=1e-5
-        The relative error of the statistic.
-    max_iter : int, default=1000
-        The most iterations of each solving method.
-    null : {{"auto", "permutation", "asymptotic"}}, default="auto"
+    n_components, tol, max_iter
+        As in :func:`etic`.
+    {memory_limit}
+    null : {"auto", "permutation", "asymptotic"}, default="auto"
         ``"auto"`` is asymptotic only where that holds its level: no blocks, 200 rows
         or more, and on each side one ranked column or classes that are not rare.
         ``n_permutations=0`` skips the null, which suits a search.
-    {NULL_PARAMETERS}
+    {permutations, random_state, workers}
 
     Attributes
     ----------
@@ -179,14 +132,11 @@ _REFERENCE = f"""
     null_distribution_ : ndarray or None
         The permuted statistics, each to about 1% of their standard deviation. There are
         fewer than ``n_permutations`` after an early stop.
-    null_ : {{"permutation", "enumeration", "asymptotic"}} or None
+    null_ : {"permutation", "enumeration", "asymptotic"} or None
         The null that was used.
-    method_ : {{"exact", "random_features", "landmarks"}}
+    method_ : {"exact", "random_features", "landmarks"}
         The method that was used.
-    n_features_in_ : int
-        The number of columns of ``X``.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    {features_in}
 
     See Also
     --------
@@ -202,17 +152,15 @@ _REFERENCE = f"""
     """
 
 
+@documented
 class ETICTest(CriterionTest):
-    __doc__ = "Test of independence by :func:`etic`.\n" + _REFERENCE.replace(
-        "NAME", "ETICTest"
-    )
+    __doc__ = _REFERENCE.replace("NAME", "ETICTest").replace("FUNCTION", "etic")
     _kind = Etic
 
 
+@documented
 class HSICTest(CriterionTest):
-    __doc__ = "Test of independence by :func:`hsic`.\n" + _REFERENCE.replace(
-        "NAME", "HSICTest"
-    )
+    __doc__ = _REFERENCE.replace("NAME", "HSICTest").replace("FUNCTION", "hsic")
     _kind = Hsic
 
 
@@ -264,11 +212,4 @@ def etic_test(x: Any, y: Any, *, blocks: Any = None, **options: Any) -> ETICResu
     """
     test = ETICTest(**options)
     test._fit(test._start(x, y, blocks), x, y)
-    return ETICResult(
-        test.statistic_,
-        test.pvalue_,
-        test.effect_size_,
-        test.critical_value_,
-        test.method_,
-        test.null_distribution_,
-    )
+    return ETICResult(*(getattr(test, f"{each.name}_") for each in fields(ETICResult)))

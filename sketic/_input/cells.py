@@ -11,8 +11,8 @@ from .._utils.arrays import Array
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
-_NUMBER_TYPES = (Real, Decimal, np.bool_, np.datetime64, np.timedelta64)
-_NUMBER_TYPES += (datetime.date, datetime.time, datetime.timedelta)
+_NUMBER_TYPES: tuple[type, ...] = (Real, Decimal, np.bool_, np.datetime64)
+_NUMBER_TYPES += (np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
 def read_cells(values: Array, categorical: bool, name: str) -> tuple[Array, bool]:

@@ -73,13 +73,11 @@ def indicators(table: Columns) -> tuple[Matrix, Array]:
 
     In a category, the gaps are one more level.
     """
-    parts = [sparse.csc_array((len(table), 0))]
+    parts, owners = [], []
     for column in np.flatnonzero(table.categorical):
         codes = row_codes(table.values[:, [column]])
         parts.append(sparse.eye_array(codes.max() + 1, format="csr")[codes])
-    owners = np.repeat(
-        np.flatnonzero(table.categorical), [p.shape[1] for p in parts[1:]]
-    )
+        owners += [column] * (codes.max() + 1)
     gaps = sparse.csc_array(table.values != table.values)  # true for NaN alone
     gappy = np.flatnonzero((gaps.sum(axis=0) > 0) & ~table.categorical)
     flags = sparse.hstack([*parts, gaps[:, gappy]], "csr", float)

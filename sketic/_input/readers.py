@@ -97,9 +97,8 @@ def _read_array(data: Any, name: str) -> Columns:
     check_real(values.dtype, name)
     if values.ndim == 1:
         values = values[:, None]
-    if values.dtype.kind in "fb" or (
-        values.dtype.kind in "iu" and fits_float64(values)
-    ):
+    kind = values.dtype.kind
+    if kind in "fb" or (kind in "iu" and fits_float64(values)):
         return Columns(values, np.zeros(values.shape[1], bool), name)
     return _stack(list(values.T), len(values), name)
 
@@ -135,22 +134,20 @@ def _check_finite(columns: Columns, allow_gaps: bool) -> None:
     with np.errstate(all="ignore"):
         if stored.dtype.kind != "f" or np.isfinite(stored.sum()):
             return
-    faults: list[tuple[Any, str, str]] = [
-        (np.isinf, "infinity", "Replace it with a finite value")
-    ]
+    faults = [("infinity", np.isinf(stored), "Replace it with a finite value")]
     if not allow_gaps:
-        faults.append((np.isnan, "NaN (a missing value)", "Drop or fill those rows"))
-    for detect, fault, cure in faults:
-        marks = detect(stored)
-        if not marks.any():
-            continue
-        if sparse.issparse(values):
-            marks = sparse.csc_array(
-                (marks, values.indices, values.indptr), values.shape
+        faults += [
+            ("NaN (a missing value)", np.isnan(stored), "Drop or fill those rows")
+        ]
+    for fault, marks, cure in faults:
+        if marks.any():
+            if sparse.issparse(values):
+                marks = type(values)(
+                    (marks, values.indices, values.indptr), values.shape
+                )
+            counts = marks.sum(axis=0)
+            column = int(np.flatnonzero(counts)[0])
+            raise ValueError(
+                f"Input {columns.describe(column)} contains {fault} in "
+                f"{counts[column]} of its {len(columns)} rows. {cure}."
             )
-        counts = marks.sum(axis=0)
-        column = int(np.flatnonzero(counts)[0])
-        raise ValueError(
-            f"Input {columns.describe(column)} contains {fault} in {counts[column]} "
-            f"of its {len(columns)} rows. {cure}."
-        )

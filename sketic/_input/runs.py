@@ -102,7 +102,7 @@ def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
     # NaN fails the comparison, so gaps count as ties.
     hopeful = (sample[:, 1:] > sample[:, :-1]).all(axis=1)
     untied = np.zeros(len(columns), bool)
-    if hopeful.any():
+    if hopeful.any() and n >= limits.FEWEST_ROWS_TO_SHARE_RANKS:
         order, strict = _sort_untied(entries if hopeful.all() else entries[hopeful])
         untied[hopeful] = strict
         if strict.any():
@@ -127,7 +127,7 @@ def _sort_untied(entries: Array) -> tuple[Array, Array]:
         ordered.sort(axis=1)
         order = tagged & mask
         tagged ^= order
-    return order, (ordered[:, 1:] > ordered[:, :-1]).all(axis=1)
+    return order, np.all(ordered[:, 1:] > ordered[:, :-1], axis=1)
 
 
 def _sort_tied(

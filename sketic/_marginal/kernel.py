@@ -63,7 +63,7 @@ class Kernels:
 
     @cached_property
     def modes(self) -> tuple[Array, Array]:
-        """Rising eigenvalues, and eigenfunctions times their roots. The last is flat."""
+        """Rising eigenvalues, and eigenfunctions times their roots. The last is 1."""
         roots, symmetric = self.symmetrised()
         values, vectors = np.linalg.eigh(symmetric)
         return values, roots @ vectors

@@ -46,10 +46,8 @@ def _nearest(support: PointSet, sites: Array) -> Array:
     points, metric = support.points, support.metric
     if metric == "precomputed":
         return points[sites].argmin(axis=0)
-    parts = (
-        cdist(points[s], points[sites], metric) for s in slices(len(points), _CHUNK)
-    )
-    return np.concatenate([part.argmin(axis=1) for part in parts])
+    parts = (points[part] for part in slices(len(points), _CHUNK))
+    return np.concatenate([cdist(p, points[sites], metric).argmin(1) for p in parts])
 
 
 def _cluster(support: PointSet, count: int, rng: np.random.Generator) -> PointSet:

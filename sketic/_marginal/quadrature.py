@@ -33,7 +33,7 @@ def gauss_nodes(points: Array, weights: Array, width: float) -> tuple[Array, Arr
     mass = np.add.reduceat(weights[full], starts)
     # Lanczos, on all panels at once, gives each one's Jacobi matrix.
     jacobi = np.zeros((len(sizes), N_NODES + 1, N_NODES))
-    vector, behind = np.sqrt(weights[full] / mass.repeat(sizes)), 0.0
+    vector, behind = np.sqrt(weights[full] / mass.repeat(sizes)), np.zeros(1)
     for degree in range(N_NODES):
         ahead = local * vector - behind
         mean = np.add.reduceat(ahead * vector, starts)

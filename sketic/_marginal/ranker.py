@@ -101,10 +101,8 @@ class Ranker:
         elif kind == _OWN_RULE:
             nodes = self._own_rule(places, is_gap, counts)
         else:
-            identity, own = (
-                np.eye(kind, dtype=self.dtype),
-                np.tile(steps, (len(flat), 1)),
-            )
+            identity = np.eye(kind, dtype=self.dtype)
+            own = np.tile(steps, (len(flat), 1))
             nodes = _Nodes(places, is_gap, counts, identity, own)
         if scales is None:
             distances = 1.0 * (flat[:, :, None] != flat[:, None])

@@ -49,14 +49,11 @@ class Variable:
 
     def support(self, method: str = "exact") -> Support:
         options, count = self.options, self.options.n_components
-        exact = self._once(
-            (options.marginals, options.metric, options.scale), self._sites
-        )
+        key = options.marginals, options.metric, options.scale
+        exact = self._once(key, self._sites)
         if method != "landmarks":
             return exact
-        return self._once(
-            (exact, method, count), lambda: landmarks(exact, count, self.rng())
-        )
+        return self._once((*key, count), lambda: landmarks(exact, count, self.rng()))
 
     def takes_features(self, method: str) -> bool:
         """One column, categories and a few distinct rows are cheaper left exact."""
@@ -89,18 +86,15 @@ class Variable:
 
     def _sites(self) -> Support:
         columns, options = self.columns, self.options
-        metric, scale, option = (
-            options.metric,
-            options.scale,
-            f"metric_{options.suffix}",
-        )
+        metric = options.metric
+        scale = options.scale
+        option = f"metric_{options.suffix}"
         if not isinstance(columns.values, np.ndarray):
             cure = f"Reduce the sparse {columns.name} first, as with TruncatedSVD"
             check_memory(24 * len(columns) * columns.width, options.memory_limit, cure)
         values, is_text = columns.dense(), columns.categorical
-        if metric == "categorical" or (
-            metric in EUCLIDEAN and is_text.tolist() == [True]
-        ):
+        is_one_category = metric in EUCLIDEAN and is_text.tolist() == [True]
+        if metric == "categorical" or is_one_category:
             return PointSet.of(values, "categorical", scale or 1.0)
         if is_text.any() and metric not in (*EUCLIDEAN, "hamming"):
             raise ValueError(
@@ -152,11 +146,9 @@ def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
         # lies one median distance off its own.
         variance = np.sort(points, axis=0).var(axis=0).mean() if points.any() else 0.5
         squares = np.full(columns.width, variance)
-        for column, own, gaps in zip(
-            np.flatnonzero(~is_text), points.T, np.isnan(numbers).T, strict=True
-        ):
-            if gaps.any():
-                squares[column] = median_squared_gap(np.sort(own[~gaps]))
+        for place, column in enumerate(np.flatnonzero(~is_text)):
+            if (gaps := np.isnan(numbers[:, place])).any():
+                squares[column] = median_squared_gap(np.sort(points[~gaps, place]))
         points = np.hstack([points, flags.toarray() * np.sqrt(squares[owners])])
         if columns.width == 1:
             points, scale = points / np.sqrt(squares[0]), 1.0

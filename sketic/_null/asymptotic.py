@@ -21,9 +21,7 @@ _N_TERMS = 12  # the smaller weights are lumped into one chi-square
 # The limits within which simulations held the level, down to 0.0005.
 _MOST_IRREGULARITY = 0.2  # the product of the sides' skews, for each row
 _MOST_MODES_PER_ROW = 0.2
-_LARGEST_CORRECTION = np.log(
-    1.5
-)  # a larger one would cost more power than it saves time
+_LARGEST_CORRECTION = np.log(1.5)  # more would cost power; draws then do better
 
 
 class Profile(NamedTuple):
@@ -56,10 +54,9 @@ class Profile(NamedTuple):
             present = np.where(np.isnan(group.run_ranks), 0, shares)
             places = np.nan_to_num(np.fmax.accumulate(group.run_ranks, axis=1))
             share = present.sum(axis=1)
-            of_gaps = level_step(np.column_stack([share, 1 - share])) * (
-                share < 1 - 1e-9
-            )
-            step = np.maximum(number_step(places, present), of_gaps)
+            of_gaps = level_step(np.column_stack([share, 1 - share]))
+            has_gaps = np.isnan(group.run_ranks[:, -1])
+            step = np.maximum(number_step(places, present), of_gaps * has_gaps)
         spectrum = np.linalg.eigvalsh(kernels.symmetrised()[1])[:, :-1]
         return cls.of(spectrum, kernels.matrices - 1, kernels.weights, step)
 
@@ -161,10 +158,8 @@ class Asymptotic:
         law = self.law
         largest = law.weights[:, 0]
         excess = np.maximum(value - law.mean, 0)
-        log_tail = law.log_tail(
-            value - excess + largest * poisson_rate(excess / largest, self.jump)
-        )
-        return np.where(value > 0, log_tail, 0.0)
+        shrunk = value - excess + largest * poisson_rate(excess / largest, self.jump)
+        return np.where(value > 0, law.log_tail(shrunk), 0.0)
 
 
 def poisson_rate(square: Array, jump: Array) -> Array:

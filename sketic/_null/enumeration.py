@@ -1,4 +1,4 @@
-"""The exact null of two discrete variables: every table of counts with their margins."""
+"""The exact null of two discrete variables: every table with their margins."""
 
 import numpy as np
 from scipy.special import gammaln
@@ -31,9 +31,8 @@ def all_tables(rows: Array, columns: Array) -> tuple[Array, Array]:
             least = np.maximum(wanted - tables[:, last, column + 1 :].sum(axis=1), 0)
             choices = np.minimum(wanted, tables[:, last, column]) - least + 1
             tables = tables.repeat(choices, axis=0)
-            cell = np.arange(len(tables)) + (least + choices - choices.cumsum()).repeat(
-                choices
-            )
+            offsets = least + choices - choices.cumsum()
+            cell = np.arange(len(tables)) + offsets.repeat(choices)
             tables[:, row, column] = cell
             tables[:, last, column] -= cell
     logs = -gammaln(tables + 1).sum(axis=(1, 2))

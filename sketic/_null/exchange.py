@@ -103,9 +103,8 @@ class Orders:
         x, y = map(scheme.layout, keys)
         if scheme.log_count > math.log(count + 1.5):
             return cls(scheme, inverse(x), y, count, seed)
-        return cls(
-            scheme, inverse(x), x, round(math.exp(scheme.log_count)) - 1, seed, True
-        )
+        count = round(math.exp(scheme.log_count)) - 1
+        return cls(scheme, inverse(x), x, count, seed, is_exhaustive=True)
 
     @property
     def n(self) -> int:

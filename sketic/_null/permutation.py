@@ -7,7 +7,7 @@ and those that this leaves in doubt are solved again, as the observed order is.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -25,23 +25,19 @@ from .sampling import TASK_COST, Request, SampledNull, draw_until_settled, n_rea
 N_SCORE_ORDERS = 64  # they give the null's spread to about 15%
 _N_PILOT = 8  # enough for the spread's order of magnitude
 _COARSE = 0.03  # in standard deviations. The solver's bound is cautious: errors are 1%
-_FINE_PER_TOL = 30  # the same for close calls, in multiples of ``tol``
+_FINE = 30  # the same for close calls, in multiples of ``tol``: 0.0003 by default
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
 
 
 class Statistic(Protocol):
+    """What a ``Criterion`` offers, and so does a pipeline that is refitted."""
+
     is_adjustable: bool  # whether a larger ``error`` makes it quicker
-
-    @property
-    def cost(self) -> float:
-        """Roughly the nanoseconds that one order takes."""
-
-    @property
-    def tol(self) -> float:
-        """The relative error of a value, if no absolute one is asked for."""
+    cost: float  # roughly the nanoseconds that one order takes
+    tol: float  # the relative error of a value, if no absolute one is asked for
 
     def values(
-        self, orders: Array, *, error: float = 0, single: bool = False
+        self, orders: Array, error: float = 0, *, single: bool = False
     ) -> Values:
         """The statistic of each order."""
 
@@ -58,46 +54,42 @@ def _moments(values: Array) -> tuple[float, float]:
     return mean, spread if spread > _NO_SPREAD * abs(mean) + ROUNDING else 0.0
 
 
-@dataclass(eq=False)
+def standardised(values: Array) -> Array:
+    """The observed value and then the null's, against the null's moments, or else 0."""
+    for part in (values[1:], values):  # a rare order may be the only one to differ
+        if len(part) and (moments := _moments(part))[1]:
+            return (values - moments[0]) / moments[1]
+    return np.zeros_like(values)
+
+
 class _Candidate:
-    """A statistic, with what is fixed before the null is drawn."""
+    """A statistic, with what is fixed before its null is drawn."""
 
-    statistic: Statistic
-    observed: float
-    converged: bool
-    coarse: float = 0.0  # absolute errors; 0 asks for ``tol``
-    fine: float = 0.0
-    mean: float = 0.0
-    spread: float = 1.0
+    coarse = fine = 0.0  # absolute errors; 0 asks for ``tol``
+    mean, spread = 0.0, 1.0
 
-    @classmethod
-    def of(cls, statistic: Statistic, orders: Orders, is_tested: bool) -> "_Candidate":
-        first = np.arange(orders.n)[None]
-        is_cheap = orders.count * statistic.cost < limits.LEAST_COST_FOR_COARSE_NULL
-        if orders.count > 2 * _N_PILOT and not is_cheap and statistic.is_adjustable:
+    def __init__(self, statistic: Statistic, orders: Orders) -> None:
+        self.statistic, first = statistic, np.arange(orders.n)[None]
+        is_dear = orders.count * statistic.cost >= limits.LEAST_COST_FOR_COARSE_NULL
+        if orders.count > 2 * _N_PILOT and is_dear and statistic.is_adjustable:
             first = np.vstack([first, orders.take(0, _N_PILOT)])
-        (observed, *pilot), converged = statistic.values(first)
-        self = cls(statistic, observed, converged)
+        (self.observed, *pilot), self.converged = statistic.values(first)
         if pilot:
             # One outlier in a few draws must not loosen the accuracy of all the others.
             mean, spread = _moments(np.array(pilot))
             spread = min(spread, 2 * _moments(np.sort(pilot)[:-1])[1])
             self.coarse = _COARSE * spread
-            self.fine = (
-                _FINE_PER_TOL * statistic.tol * max(spread, (observed - mean) / 30)
-            )
-            if is_tested and self.fine < statistic.tol * observed:
-                self.observed = statistic.values(first[:1], error=self.fine).values[0]
-        return self
+            self.fine = statistic.tol * max(_FINE * spread, self.observed - mean)
+            if self.fine < statistic.tol * self.observed:
+                self.observed = statistic.values(first[:1], self.fine).values[0]
 
-    def values(self, orders: Array, threshold: float = np.inf) -> Values:
+    def values(self, orders: Array, threshold: float) -> Values:
         """Coarse, but close wherever the z-score might be on either side of this."""
-        values, converged = self.statistic.values(
-            orders, error=self.coarse, single=self.coarse > 0
-        )
+        solve = self.statistic.values
+        values, converged = solve(orders, self.coarse, single=self.coarse > 0)
         near = np.abs(values - self.mean - threshold * self.spread) < 1.5 * self.coarse
         if near.any():
-            values[near], closely = self.statistic.values(orders[near], error=self.fine)
+            values[near], closely = solve(orders[near], self.fine)
             converged &= closely
         # Orders that tie but for the solver's error count as ties.
         error = self.fine or 3 * self.statistic.tol * abs(self.observed)
@@ -105,49 +97,58 @@ class _Candidate:
         return Values(values, converged)
 
 
-def _draw(
-    requests: list[Request],
-    orders: Orders,
-    candidates: list[_Candidate],
-    threshold: float,
-) -> list[list[Values]]:
-    batches = (orders.take(request.start, request.stop) for request in requests)
-    return [[each.values(batch, threshold) for each in candidates] for batch in batches]
-
-
 class PermutationNull(SampledNull):
     """Statistics on shared orders. ``draws`` has the largest z-score of each order."""
 
-    def __init__(
-        self,
-        candidates: list[_Candidate],
-        orders: Orders,
-        workers: Workers,
-        enough: float = np.inf,
-        is_tested: bool = True,
-    ) -> None:
-        self.candidates, self.orders, self.enough = candidates, orders, enough
-        self.cost, self.most = sum(c.statistic.cost for c in candidates), orders.count
-        self.first = int(min(2 * enough, self.most))
+    def __init__(self, statistics: Sequence[Statistic], orders: Orders) -> None:
+        self.candidates = [_Candidate(statistic, orders) for statistic in statistics]
+        self.observed = np.array([each.observed for each in self.candidates])
+        self.converged = all(each.converged for each in self.candidates)
+        self.orders, self.cost = orders, sum(each.cost for each in statistics)
         # Never more than 16 MB of orders at once.
         self.step = int(np.clip(TASK_COST / self.cost, 4, 2**21 // orders.n + 4))
         self.step -= self.step % RUN if self.step > RUN else 0
-        self.converged = all(candidate.converged for candidate in candidates)
-        self.observed = np.array([candidate.observed for candidate in candidates])
-        self.values = np.empty((len(candidates), 0))
-        self.largest = self.standardised(self.observed[:, None]).max()
-        threshold = self.largest if is_tested else np.inf
-        draw_until_settled([self], _draw, (orders, candidates, threshold), workers)
+
+    def draw(self, orders: Orders, workers: Workers, largest: float = np.inf) -> None:
+        """Start anew on these orders, and stop once enough reach ``largest``."""
+        self.values, self.draws = np.empty((len(self.candidates), 0)), np.empty(0)
+        self.largest, self.most = largest, orders.count
+        self.first = int(min(2 * self.enough, self.most))
+        draw_until_settled([self], _solve, (orders, self.candidates, largest), workers)
+
+    def test(self, workers: Workers, alpha: float, early_stopping: bool | str) -> None:
+        orders = self.orders
+        if len(self.candidates) > 1:
+            # Moments come from all orders, or from separate ones, so that they treat
+            # the observed order as any other, wherever the drawing stops.
+            count = int(np.clip(orders.count // 8, N_SCORE_ORDERS, 4 * N_SCORE_ORDERS))
+            apart = replace(orders, count=count, seed=orders.seed + 1)
+            self.draw(orders if orders.is_exhaustive else apart, workers)
+            for each, values in zip(self.candidates, self.distributions, strict=True):
+                each.mean, spread = _moments(values)
+                # A rare order may be the only one to differ, and must still count.
+                each.spread = spread or abs(each.mean) or 1.0
+        if early_stopping == "auto":
+            early_stopping = orders.count * self.cost > limits.LEAST_COST_TO_STOP_EARLY
+        if early_stopping and not orders.is_exhaustive:
+            # With this many, any p-value up to alpha is the same as without stopping.
+            self.enough = math.ceil(alpha * (orders.count + 1) * (1 - 1e-12))
+        self.z_scores = self._standardised(self.observed[:, None])[:, 0]
+        self.draw(orders, workers, self.z_scores.max())
+        warn_unless(self.converged)
+
+    def z_score(self, workers: Workers) -> float:
+        self.draw(self.orders, workers)
+        warn_unless(self.converged)
+        return float(standardised(np.append(self.observed, self.draws))[0])
 
     @property
-    def means(self) -> list[float]:
-        """Each statistic's mean under the null."""
-        values = self.values
-        if self.orders.is_exhaustive:
-            values = np.column_stack([self.observed, values])
-        return values.mean(axis=1).tolist()
+    def distributions(self) -> Array:
+        """Each statistic's null. All the orders include the observed one."""
+        observed = self.observed[:, None][:, : self.orders.is_exhaustive]
+        return np.hstack([observed, self.values])
 
-    def standardised(self, values: Array) -> Array:
+    def _standardised(self, values: Array) -> Array:
         mean, spread = np.array([[c.mean, c.spread] for c in self.candidates]).T
         return (values - mean[:, None]) / spread[:, None]
 
@@ -155,73 +156,25 @@ class PermutationNull(SampledNull):
         self.converged &= all(each.converged for result in results for each in result)
         parts = [[each.values for each in result] for result in results]
         self.values = np.hstack([self.values, *parts])
-        self.draws = self.standardised(self.values).max(axis=0)
+        self.draws = self._standardised(self.values).max(axis=0)
         reaching = np.flatnonzero(self.draws >= self.largest)
         self.fewest_reaching = len(reaching)
         if len(reaching) >= self.enough:
             last = reaching[int(self.enough) - 1]
             self.values, self.draws = self.values[:, : last + 1], self.draws[: last + 1]
 
-    def pvalue(self, scores: Array) -> Array:
-        """Once stopped, it is the plain share of the draws (Besag and Clifford)."""
-        observed = int(self.fewest_reaching < self.enough)
-        return (observed + n_reaching(self.draws, scores)) / (
-            observed + len(self.draws)
-        )
+    @property
+    def pvalues(self) -> Array:
+        """Once stopped, they are plain shares of the draws (Besag and Clifford)."""
+        one = int(self.fewest_reaching < self.enough)
+        return (one + n_reaching(self.draws, self.z_scores)) / (one + len(self.draws))
 
 
-@one_blas_thread()
-def permutation_test(
-    statistics: Sequence[Statistic],
-    orders: Orders,
-    workers: Workers,
-    alpha: float,
-    early_stopping: bool | str,
-) -> PermutationNull:
-    candidates = [_Candidate.of(statistic, orders, True) for statistic in statistics]
-    if len(candidates) > 1:
-        # Moments come from all orders, or from separate ones, so that they treat the
-        # observed order as any other, wherever the drawing stops.
-        count = int(np.clip(orders.count // 8, N_SCORE_ORDERS, 4 * N_SCORE_ORDERS))
-        apart = (
-            orders
-            if orders.is_exhaustive
-            else replace(orders, count=count, seed=orders.seed + 1)
-        )
-        pilot = PermutationNull(
-            candidates, apart, replace(workers, verbose=0), is_tested=False
-        )
-        for each, values in zip(candidates, pilot.values, strict=True):
-            values = np.append(values, [each.observed] * orders.is_exhaustive)
-            each.mean, spread = _moments(values)
-            # A rare arrangement may be the only one to differ, and must still count.
-            each.spread = spread or abs(each.mean) or 1.0
-    if early_stopping == "auto":
-        cost = orders.count * sum(statistic.cost for statistic in statistics)
-        early_stopping = cost > limits.LEAST_COST_TO_STOP_EARLY
-    stops = early_stopping and not orders.is_exhaustive
-    # With this many, any p-value up to alpha is the same as without stopping.
-    enough = math.ceil(alpha * (orders.count + 1) - 1e-9) if stops else np.inf
-    null = PermutationNull(candidates, orders, workers, max(enough, 1))
-    warn_unless(null.converged)
-    return null
-
-
-def standardised(values: Array) -> Array:
-    """The observed value and then the null's, against the null's moments, or else 0."""
-    # A rare arrangement may be the only one to differ.
-    for part in (values[1:], values):
-        if len(part) and (moments := _moments(part))[1]:
-            return (values - moments[0]) / moments[1]
-    return np.zeros_like(values)
-
-
-@one_blas_thread()
-def z_score(statistic: Statistic, orders: Orders, workers: Workers) -> float:
-    candidate = _Candidate.of(statistic, orders, is_tested=False)
-    null = PermutationNull([candidate], orders, workers, is_tested=False)
-    warn_unless(null.converged)
-    return float(standardised(np.append(candidate.observed, null.draws))[0])
+def _solve(
+    requests: list[Request], orders: Orders, candidates: list, largest: float
+) -> list:
+    batches = (orders.take(request.start, request.stop) for request in requests)
+    return [[each.values(batch, largest) for each in candidates] for batch in batches]
 
 
 @one_blas_thread()
@@ -231,6 +184,5 @@ def score_sample(
     """What every estimator's ``score`` returns."""
     sample = sample.with_options(sample.options.roughly())
     criterion, _, n_jobs = sample.criterion_to_permute(kind, n_jobs)
-    return z_score(
-        criterion, orders_for(sample, N_SCORE_ORDERS, permute), Workers(n_jobs)
-    )
+    orders = orders_for(sample, N_SCORE_ORDERS, permute)
+    return PermutationNull([criterion], orders).z_score(Workers(n_jobs))

@@ -45,7 +45,7 @@ class SampledNull:
     step: int  # the draws in one request
     first: int  # in the first round
     most: int
-    enough: float  # draws that reach a statistic, for its p-value to be settled
+    enough: float = np.inf  # draws that reach a statistic, to settle its p-value
     draws: Array = np.empty(0)
     fewest_reaching: float = 0  # so far, over the statistics that are in question
 

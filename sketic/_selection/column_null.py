@@ -39,18 +39,15 @@ class ColumnNull(SampledNull):
         target: Target,
         n_nulls: int,
     ) -> None:
-        self.source, self.observed, self.log_pvalues = (
-            (pattern, False),
-            observed,
-            observed,
-        )
+        self.source = (pattern, False)
+        self.observed = observed
+        self.log_pvalues = observed
         self.n, self.has_blocks = target.group.n, target.blocks is not None
         self.is_raw, self.n_tables = isinstance(pattern, RawPattern), np.inf
         shared = _DRAWS_PER_SHARER * len(observed)
         self.most = min(_MOST_DRAWS + shared, _MOST_SHARED_DRAWS)
-        self.first = max(
-            min(_SPARE_DRAWS // n_nulls, _MOST_DRAWS // 2), _FEWEST_DRAWS, shared
-        )
+        spare = min(_SPARE_DRAWS // n_nulls, _MOST_DRAWS // 2)
+        self.first = max(spare, _FEWEST_DRAWS, shared)
         entries, cells = self.n, 0
         if isinstance(pattern, RawPattern):
             self.cost = pattern.criterion.cost
@@ -58,20 +55,15 @@ class ColumnNull(SampledNull):
             cells = pattern.kernels.weights.size * target.by_row.shape[1]
             entries -= 0 if self.has_blocks else pattern.counts.max()
             self.cost = 2000 + 20 * (entries + cells)
-            if pattern.basis is None and not (
-                target.group.interpolated or self.has_blocks
-            ):
+            is_discrete = pattern.basis is None and not target.group.interpolated
+            if is_discrete and not self.has_blocks:
                 self.n_tables = most_tables(pattern.counts, target.group.run_counts[0])
         self.step = max(4, 2 * limits.BATCH_ELEMENTS // (entries + cells))
 
     def requests(self) -> list[Request]:
         asked = super().requests()
-        cheap = (
-            max(limits.MOST_TABLES_ALWAYS_ENUMERATED, 2 * asked[-1].stop)
-            if asked
-            else 0
-        )
-        if self.n_tables <= cheap:
+        always = limits.MOST_TABLES_ALWAYS_ENUMERATED
+        if asked and self.n_tables <= max(always, 2 * asked[-1].stop):
             return [Request((self.source[0], True), 0, int(self.n_tables))]
         return asked
 
@@ -90,10 +82,7 @@ class ColumnNull(SampledNull):
         draws, observed = self.draws, self.observed
         if self.has_blocks and self.is_raw:
             # Raw columns keep the blocks' trend, which an effect against it lowers.
-            draws, observed = (
-                np.abs(draws - draws.mean()),
-                np.abs(observed - draws.mean()),
-            )
+            draws, observed = (np.abs(v - draws.mean()) for v in (draws, observed))
         observed = observed - _TIE * self.observed - ROUNDING
         counts, logs = n_reaching(draws, observed), np.log(pvalue(draws, observed))
         is_open, beyond = np.ones(len(logs), bool), counts == 0

@@ -33,10 +33,8 @@ class DependenceMatrix:
         for group in self.groups:
             own[group.columns] = np.nan
             if suits_tables(options):
-                kernels = group.kernels
-                own[group.columns] = solve_tables(
-                    group.own_sums(), kernels, kernels, options
-                )[0]
+                tables, kernels = group.own_sums(), group.kernels
+                own[group.columns] = solve_tables(tables, kernels, kernels, options)[0]
         for column in np.flatnonzero(np.isnan(own)):
             alone = self.table.take([column])
             own[column], converged = solve_alone(alone, alone, options)

@@ -7,6 +7,7 @@ from .._input.targets import read_target
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, draw_seed
+from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .screen import (
     BANDWIDTH_X,
@@ -23,15 +24,14 @@ def _score(
 ) -> tuple[Array, Array]:
     options, workers = Options.pick(named), Workers(named["n_jobs"], named["verbose"])
     table, labels, blocks = read_screening(X, y, named["blocks"])
-    labels, seed = (
-        read_target(labels, target, instead),
-        draw_seed(named["random_state"]),
-    )
+    labels = read_target(labels, target, instead)
+    seed = draw_seed(named["random_state"])
     result = screen(table, labels, options, blocks, seed, workers)
     warn_unless(result.converged)
     return result.scores, result.pvalues
 
 
+@documented
 def etic_classif(
     X: Any,
     y: Any,
@@ -50,8 +50,7 @@ def etic_classif(
 
     Parameters
     ----------
-    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    {table}
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Class labels. With several targets a column gets its smallest p-value, times
         their number.
@@ -62,16 +61,7 @@ def etic_classif(
         own, which is a few hundred times slower.
     blocks : array-like of shape (n_samples,), default=None
         Batches or sites. Only dependence within them counts.
-    tol : float, default=1e-4
-        The relative error at which the solver stops.
-    max_iter : int, default=1000
-        The most iterations of each solving method.
-    n_jobs : int, default=None
-        The number of joblib workers. It never changes a result.
-    random_state : int, RandomState, Generator or None, default=0
-        Seeds the nulls that are sampled.
-    verbose : int, default=0
-        1 shows a progress bar.
+    {screening, workers}
 
     Returns
     -------
@@ -97,6 +87,7 @@ def etic_classif(
     return _score(X, y, "classes", "etic_regression for a continuous target", locals())
 
 
+@documented
 def etic_regression(
     X: Any,
     y: Any,
@@ -115,8 +106,7 @@ def etic_regression(
 
     Parameters
     ----------
-    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    {table}
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
         Numbers.
     bandwidth_x, bandwidth_y : float, default=0.25 and 1.0

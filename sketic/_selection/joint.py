@@ -69,10 +69,8 @@ def eliminate(
     stop = Stop(max(options.tol, _MARGINAL_ERROR), max_iter=options.max_iter)
     bandwidth_x, bandwidth_y = (variable.bandwidth for variable in options.variables)
     rng, converged = np.random.default_rng(seed), True
-    everyone, counts = (
-        sorted_rows(table.values, y.values),
-        list(_schedule(len(ranked), k - len(keep))),
-    )
+    everyone = sorted_rows(table.values, y.values)
+    counts = list(_schedule(len(ranked), k - len(keep)))
     with (
         blas_threads_for(len(table)),
         workers.progress(len(counts), "elimination") as advance,
@@ -151,6 +149,9 @@ def _encode(table: Columns) -> tuple[list[_Coordinates], Array]:
         )
         np.add.at(variances, owners, squares - means**2)
     scales = np.maximum(variances, _LEAST_VARIANCE).astype(np.float32) ** -0.5
-    scaled = [((points * scales[owners]).astype(np.float32, copy=False), owners) for points, owners in parts]
+    scaled = [
+        ((points * scales[owners]).astype(np.float32, copy=False), owners)
+        for points, owners in parts
+    ]
     parts = [_Coordinates(p.tocsr() if sparse.issparse(p) else p, o) for p, o in scaled]
     return parts, variances > 1e-6 * _LEAST_VARIANCE

@@ -10,6 +10,7 @@ from .._input.readers import read_columns
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_positive, draw_seed
+from .._utils.docs import documented
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
@@ -17,6 +18,7 @@ from .dependence import DependenceMatrix
 from .screen import TOL, screen
 
 
+@documented
 def pairwise_etic(
     X: Any,
     bandwidth: float = 1.0,
@@ -34,26 +36,14 @@ def pairwise_etic(
 
     Parameters
     ----------
-    X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-        Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    {table}
     bandwidth : float, default=1.0
         The multiplier of the median heuristic, for every column.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values, and is far slower.
     return_pvalues : bool, default=False
         Whether to return each pair's p-value too, uncorrected for their number.
-    memory_limit : float, default=4.0
-        In GiB. Work that needs more raises ``MemoryError`` before allocating.
-    tol : float, default=1e-4
-        The relative error at which the solver stops.
-    max_iter : int, default=1000
-        The most iterations of each solving method.
-    n_jobs : int, default=None
-        The number of joblib workers. It never changes a result.
-    random_state : int, RandomState, Generator or None, default=0
-        Seeds the nulls that are sampled.
-    verbose : int, default=0
-        1 shows a progress bar.
+    {memory_limit, screening, workers}
 
     Returns
     -------
@@ -99,9 +89,8 @@ def _row(
     pvalues = np.zeros(0 if seed is None else table.width)
     if seed is not None:
         sides = table.take(positions[column:]), table.take([column])
-        pvalues[column:] = screen(
-            *sides, matrix.options, None, seed, Workers(1)
-        ).pvalues
+        result = screen(*sides, matrix.options, None, seed, Workers(1))
+        pvalues[column:] = result.pvalues
     return values, pvalues, converged
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._criteria.batches import row_batches, sorted_rows
+from .._criteria.batches import sorted_rows
 from .._input.blocks import aligned
 from .._input.columns import Columns
 from .._input.options import Options
@@ -34,13 +34,10 @@ def pick_nonredundant(
     pool = order[: max(limits.MOST_CANDIDATES_FOR_REDUNDANCY, 4 * k)]
     table = table.take(pool) if blocks is None else aligned(table.take(pool), blocks)
     if len(table) > (most := limits.MOST_ROWS_FOR_REDUNDANCY):
-        rng = np.random.default_rng(seed)
-        table = table.take_rows(
-            *row_batches(sorted_rows(table.values), most, most, rng)
-        )
-    matrix = DependenceMatrix(
-        table, Options.of(marginals="rank", tol=_TOL), _REFINEMENT
-    )
+        rows = np.random.default_rng(seed).permutation(sorted_rows(table.values))
+        table = table.take_rows(rows[:most])
+    options = Options.of(marginals="rank", tol=_TOL)
+    matrix = DependenceMatrix(table, options, _REFINEMENT)
     merit, left = relevance[pool].copy(), np.ones(len(pool), bool)
     chosen, scores, converged = np.zeros(k, np.intp), np.zeros(k), matrix.converged
     for step in range(k):

@@ -45,9 +45,8 @@ class Pattern:
     def key_of(group: Group, position: int, blocks: Array | None) -> bytes:
         own = position % len(group.codes)
         counts, has_gaps = group.run_counts[own], np.isnan(group.run_ranks[own, -1])
-        key = counts[counts > 0].tobytes() + bytes(
-            [2 if group.categorical else int(has_gaps)]
-        )
+        kind = 2 if group.categorical else int(has_gaps)
+        key = counts[counts > 0].tobytes() + bytes([kind])
         if blocks is not None:
             key += np.sort(_runs_by_row(group, position) + blocks * group.n).tobytes()
         return key
@@ -69,17 +68,10 @@ class Pattern:
         if blocks is not None:
             runs = _runs_by_row(group, position)
             runs = runs[np.lexsort((runs, blocks))]
-        profiles = [
-            Profile(*(item[own : own + 1] for item in profiles[0])),
-            profiles[1],
-        ]
-        values, kernels = (
-            group.run_ranks[own].copy(),
-            group.kernels.take(np.array([own])),
-        )
-        return cls(
-            key, profiles, counts, values, group.categorical, basis, kernels, runs
-        )
+        sides = [Profile(*(item[own : own + 1] for item in profiles[0])), profiles[1]]
+        values = group.run_ranks[own].copy()
+        kernels = group.kernels.take(np.array([own]))
+        return cls(key, sides, counts, values, group.categorical, basis, kernels, runs)
 
 
 def _runs_by_row(group: Group, position: int) -> Array:
@@ -99,7 +91,7 @@ class Sampler:
     def draw(
         self, pattern: Pattern, start: int, stop: int
     ) -> tuple[Array, Array, Array]:
-        """Tables under the null, with some runs and the rows that each draw gave them."""
+        """Tables under the null, some runs, and the rows that each draw gave those."""
         target, n, count = self.target, len(self.rows), stop - start
         rng = np.random.default_rng([self.seed, zlib.crc32(pattern.key), start])
         if (basis := pattern.basis) is None:
@@ -122,9 +114,8 @@ class Sampler:
 
     def solve_closely(self, pattern: Pattern, runs: Array, rows: Array) -> Array:
         """Draws whose tables failed become columns, and are solved as real ones are."""
-        values = np.full(
-            (len(rows), len(self.rows)), pattern.values[pattern.counts.argmax()]
-        )
+        commonest = pattern.values[pattern.counts.argmax()]
+        values = np.full((len(rows), len(self.rows)), commonest)
         values[np.arange(len(rows))[:, None], rows] = pattern.values[runs]
         categorical = np.full(len(rows), pattern.categorical)
         return self.target.solve_closely(Columns(values.T, categorical, "X"))
@@ -133,35 +124,29 @@ class Sampler:
 def simulate(requests: list[Request], sampler: Sampler) -> list[tuple[Array, Any]]:
     """Each request's null values, with their log probabilities if enumerated."""
     results: list[Any] = [None] * len(requests)
-    alike = defaultdict(list)  # tables of one shape are solved together
+    target = sampler.target
+    alike: Any = defaultdict(dict)  # tables of one shape are solved together
     for place, ((pattern, is_enumerated), start, stop) in enumerate(requests):
         if isinstance(pattern, RawPattern):
             orders = pattern.orders.take(start, stop)
             results[place] = pattern.criterion.values(orders).values, None
             continue
         if is_enumerated:
-            drawn: Any = all_tables(pattern.counts, sampler.target.group.run_counts[0])
+            drawn: Any = all_tables(pattern.counts, target.group.run_counts[0])
         else:
             drawn = sampler.draw(pattern, start, stop)
-        alike[drawn[0].shape[1], pattern.basis is not None].append(
-            (place, pattern, drawn)
-        )
-    for (_, is_interpolated), items in alike.items():
-        sizes = [len(drawn[0]) for _, _, drawn in items]
-        kernels = Kernels.stack([pattern.kernels for _, pattern, _ in items])
-        values = sampler.target.solve(
-            np.concatenate([drawn[0] for _, _, drawn in items], dtype=float),
-            kernels,
-            is_interpolated,
-            np.arange(len(items)).repeat(sizes),
-        )
-        for (place, pattern, drawn), part in zip(
-            items, np.split(values, np.cumsum(sizes)), strict=False
-        ):
-            is_enumerated = requests[place].source[1]
-            if not is_enumerated and (failed := np.isnan(part)).any():
-                part[failed] = sampler.solve_closely(
-                    pattern, drawn[1], drawn[2][failed]
-                )
-            results[place] = part, drawn[1] if is_enumerated else None
+        alike[drawn[0].shape[1], pattern.basis is not None][place] = drawn
+    for (_, is_interpolated), draws in alike.items():
+        kernels = Kernels.stack([requests[place].source[0].kernels for place in draws])
+        tables = [drawn[0] for drawn in draws.values()]
+        owners = np.arange(len(tables)).repeat(list(map(len, tables)))
+        stack = np.concatenate(tables, dtype=float)
+        solved = target.solve(stack, kernels, is_interpolated, owners)
+        for place, (own, *details) in draws.items():
+            values, solved = solved[: len(own)], solved[len(own) :]
+            pattern, is_enumerated = requests[place].source
+            if not is_enumerated and (failed := np.isnan(values)).any():
+                runs, rows = details
+                values[failed] = sampler.solve_closely(pattern, runs, rows[failed])
+            results[place] = values, details[0] if is_enumerated else None
     return results

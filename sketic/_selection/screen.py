@@ -71,7 +71,7 @@ class Screened:
         profiles = [Profile.of_group(group), Profile.of_group(target.group)]
         holds, key = np.zeros(len(values), bool), b""
         if target.blocks is None and may_be_asymptotic(group.n, target.options):
-            null = Asymptotic(group.n, *profiles, Etic.null_weights)
+            null = Asymptotic(group.n, profiles[0], profiles[1], Etic.null_weights)
             self.log_pvalues[group.columns] = null.log_pvalue((group.n - 1) * values)
             holds |= null.holds()
         for position in np.flatnonzero(~holds).tolist():
@@ -143,10 +143,8 @@ def screen(
     for row, target in enumerate(targets):
         waiting: dict[bytes, tuple[Any, list[int]]] = {}
         for chunk, result in zip(chunks, (each[row] for each in results), strict=True):
-            statistics[row, chunk], logs[row, chunk] = (
-                result.statistics,
-                result.log_pvalues,
-            )
+            statistics[row, chunk] = result.statistics
+            logs[row, chunk] = result.log_pvalues
             for key, (pattern, columns) in result.waiting.items():
                 waiting.setdefault(key, (pattern, []))[1].extend(chunk[columns])
         if waiting:

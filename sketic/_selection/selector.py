@@ -1,6 +1,7 @@
 """The feature selector."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from .._utils.checks import (
     is_number,
     is_word,
 )
+from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
@@ -45,6 +47,8 @@ from .screen import (
 )
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class ETICSelector(SelectorMixin, SupervisedEstimator):
     """Select the columns on which a target depends, in any way.
 
@@ -73,16 +77,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         classes and 1 for other targets; in the elimination of ``"joint"`` it is 1.
     marginals : {"rank", "raw"}, default="rank"
         As in :func:`etic_classif`. Redundancy and ``"joint"`` always use ranks.
-    tol : float, default=1e-4
-        The relative error at which the solver stops.
-    max_iter : int, default=1000
-        The most iterations of each solving method.
-    n_jobs : int, default=None
-        The number of joblib workers. It never changes a result.
-    random_state : int, RandomState, Generator or None, default=0
-        Seeds the nulls that are sampled, and any subsample of rows.
-    verbose : int, default=0
-        1 shows a progress bar.
+    {screening, workers}
 
     Attributes
     ----------
@@ -102,10 +97,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         How the target was read.
     n_iter_ : int
         The most Sinkhorn iterations that a column took.
-    n_features_in_ : int
-        The number of columns of ``X``.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    {features_in}
 
     See Also
     --------
@@ -122,36 +114,20 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
     _last_result = "ranking_"
 
-    def __init__(
-        self,
-        k: int | float | str = 10,
-        *,
-        fdr: float | None = None,
-        strategy: str = "marginal",
-        target: str = "auto",
-        keep: Any = None,
-        bandwidth_x: float | str = "auto",
-        bandwidth_y: float | str = "auto",
-        marginals: str = "rank",
-        tol: float = TOL,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        random_state: Seed = 0,
-        verbose: int = 0,
-    ) -> None:
-        self.k = k
-        self.fdr = fdr
-        self.strategy = strategy
-        self.target = target
-        self.keep = keep
-        self.bandwidth_x = bandwidth_x
-        self.bandwidth_y = bandwidth_y
-        self.marginals = marginals
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    k: int | float | str = 10
+    _: KW_ONLY
+    fdr: float | None = None
+    strategy: str = "marginal"
+    target: str = "auto"
+    keep: Any = None
+    bandwidth_x: float | str = "auto"
+    bandwidth_y: float | str = "auto"
+    marginals: str = "rank"
+    tol: float = TOL
+    max_iter: int = 1000
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    verbose: int = 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -165,18 +141,13 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The table.
+        {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Classes or numbers, without gaps. With several targets a column gets its
             smallest p-value, times their number.
         blocks : array-like of shape (n_samples,), default=None
             Batches or sites. Only dependence within them counts. Not for ``"joint"``.
-
-        Returns
-        -------
-        self
-            The fitted selector.
+        {returns_self}
         """
         self._check_options(blocks)
         workers = Workers(self.n_jobs, self.verbose)
@@ -189,11 +160,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             BANDWIDTH_X, CLASS_BANDWIDTH if classes.all() else NUMBER_BANDWIDTH
         )
         kept = _positions(self.keep, table)
-        k = (
-            len(kept)
-            if self.fdr is not None
-            else _count(self.k, table.width, len(kept))
-        )
+        k = len(kept) if self.fdr else _count(self.k, table.width, len(kept))
         validate_data(self, X, y, skip_check_array=True)
         seed = draw_seed(self.random_state)
         result = screen(table, labels, options, codes, seed, workers)
@@ -251,8 +218,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The table.
+        {table}
 
         Returns
         -------
@@ -266,11 +232,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         # of zeros lets it check the names, and shows which container set_output wants.
         probe = super().transform(frame_like(X, np.zeros((1, frame.shape[1]))))
         kept = frame[:, self.get_support(indices=True).tolist()]
-        return (
-            kept.to_native()
-            if hasattr(probe, "columns")
-            else frame_values(kept, len(frame))
-        )
+        if hasattr(probe, "columns"):
+            return kept.to_native()
+        return frame_values(kept, len(frame))
 
     def score(self, X: Any, y: Any, blocks: Any = None) -> float:
         """The z-score of ETIC between the selected columns, together, and ``y``.
@@ -280,17 +244,12 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
         Parameters
         ----------
-        X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            The table; rows that ``fit`` has not seen give an honest score.
+        {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The target.
         blocks : array-like of shape (n_samples,), default=None
             Required if ``fit`` was given blocks.
-
-        Returns
-        -------
-        float
-            The z-score over 64 permutations; 0 if nothing was selected.
+        {returns_z_score}
         """
         picked = self.get_support(indices=True)
         self._require_blocks_as_in_fit(blocks)
@@ -302,13 +261,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         marginals = "raw" if self.marginals == "raw" else "block_rank"
         options = Options.of(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
-        tables = (
-            pool_levels(table.take(picked)),
-            reread_target(labels, self._target_is_class),
-        )
-        return score_sample(
-            Sample.of(tables, options, self._seed, codes), Etic, self.n_jobs
-        )
+        table = pool_levels(table.take(picked))
+        labels = reread_target(labels, self._target_is_class)
+        sample = Sample.of((table, labels), options, self._seed, codes)
+        return score_sample(sample, Etic, self.n_jobs)
 
 
 def _count(k: Any, width: int, n_kept: int) -> int:

@@ -250,20 +250,18 @@ def _anneal(
     def is_close(point: _Point, direction: Array) -> bool:
         # In cells of the product measure: a remote pair must hold the right ones.
         cells = np.abs(point.gradient) / weights * len(weights)
-        return (cells < precision * np.where(cost > _EASY_COST * heat, 0.3, 30)).all()
+        allowed = precision * np.where(cost > _EASY_COST * heat, 0.3, 30)
+        return bool((cells < allowed).all())
 
     def is_final(point: _Point, direction: Array) -> bool:
         residual = np.abs(point.gradient)
         if stop.on_marginals:
             return residual.sum() <= stop.relative
-        error = residual @ far_drift / heat + GAP_PER_GAIN * abs(
-            point.gradient @ direction
+        gap = GAP_PER_GAIN * abs(point.gradient @ direction)
+        allowed = (
+            stop.relative * (abs(point.value) * heat + abs(offset)) + stop.absolute
         )
-        return (
-            error
-            <= stop.relative * (abs(point.value) + abs(offset) / heat)
-            + stop.absolute / heat
-        )
+        return residual @ far_drift + gap * heat <= allowed
 
     n_levels = max(0, int(np.ceil(np.log(drift.max() / _EASY_COST) / np.log(cooling))))
     potential, previous, n_iter = np.zeros(len(weights)), None, 0

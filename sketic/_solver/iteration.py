@@ -13,11 +13,12 @@ array API only, and reports failure instead of raising: the ladder changes metho
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import DeviceArray, kernel_floor, namespace, row_dot
+from .problems import Gram, Transport
 
 # The power that best damps a symmetric update whose eigenvalues lie in [0, 1).
 _DAMPING = 0.62
@@ -27,50 +28,6 @@ _MEMORY = 3  # steps that Anderson's method recalls; more gained nothing
 # Dampings whose product is least over all those eigenvalues.
 _CHEBYSHEV_POWERS = tuple(2 / (3 + math.cos(math.pi * k / 8)) for k in (1, 5, 3, 7))
 _MOST_BALANCING_CYCLES = 50  # indefinite kernels are slower
-
-
-# Turns Sinkhorn's update into a better one, in place of Anderson's extrapolation.
-Newton = Callable[[DeviceArray], DeviceArray]
-
-
-class Problem(Protocol):
-    @property
-    def weights(self) -> DeviceArray:
-        """The paired measure, of shape (batch, points)."""
-
-    def take(self, keep: DeviceArray) -> Any:
-        """The problems marked by a boolean mask."""
-
-
-class Gram(Problem, Protocol):
-    def apply(self, scaling: DeviceArray) -> DeviceArray:
-        """Multiply by the kernel between the points of the paired measure."""
-
-
-class Transport(Problem, Protocol):
-    @property
-    def balanced(self) -> bool:
-        """Whether each row of the kernel integrates to 1 over the atoms."""
-
-    @property
-    def drift(self) -> DeviceArray | None:
-        """How far each potential may drift with next to no change of residual."""
-
-    @property
-    def atoms(self) -> DeviceArray:
-        """The product measure, shaped to broadcast against ``push``."""
-
-    def push(self, scaling: DeviceArray) -> DeviceArray:
-        """Carry values on the points to the atoms."""
-
-    def pull(self, density: DeviceArray) -> DeviceArray:
-        """The transpose of ``push``."""
-
-    def integrate(self, density: DeviceArray) -> DeviceArray:
-        """Each problem's integral over the atoms."""
-
-    def least(self, density: DeviceArray) -> DeviceArray:
-        """Each problem's smallest value over the atoms."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +62,9 @@ class _Step(NamedTuple):
     least_next: DeviceArray  # a next value below this means that the step overshot
 
 
-def cross_objective(
-    problem: Transport, potential: DeviceArray
-) -> tuple[DeviceArray, DeviceArray]:
-    """The cross term's objective (NaN on underflow) and the pushed density."""
+def _cross_step(
+    problem: Transport, potential: DeviceArray, sizes: DeviceArray
+) -> _Step:
     xp = namespace(potential)
     scaling = problem.weights * xp.exp(potential)
     density, total = problem.push(scaling), xp.sum(scaling, axis=1)
@@ -123,7 +79,14 @@ def cross_objective(
         reliable = reliable & (total < 4)
     else:
         value = row_dot(problem.weights, potential) - problem.integrate(xp.log(density))
-    return xp.where(reliable, value, xp.full_like(value, xp.nan)), density
+    value = xp.where(reliable, value, xp.full_like(value, xp.nan))
+    log_ratio = potential + xp.log(problem.pull(problem.atoms / density))
+    log_ratio = _where_held(log_ratio, sizes)
+    gain = row_dot(problem.weights, xp.expm1(log_ratio) - log_ratio)
+    error = GAP_PER_GAIN / 2 * row_dot(sizes * log_ratio, log_ratio)
+    if problem.drift is not None:
+        error = error + row_dot(sizes * problem.drift, xp.abs(log_ratio))
+    return _Step(value, -log_ratio, gain, error, value)
 
 
 def _where_held(values: DeviceArray, sizes: DeviceArray) -> DeviceArray:
@@ -132,20 +95,6 @@ def _where_held(values: DeviceArray, sizes: DeviceArray) -> DeviceArray:
     if xp.min(sizes) > 0:
         return values
     return xp.where(sizes > 0, values, xp.zeros_like(values[:1, :1]))
-
-
-def _cross_step(
-    problem: Transport, potential: DeviceArray, sizes: DeviceArray
-) -> _Step:
-    xp = namespace(potential)
-    value, density = cross_objective(problem, potential)
-    log_ratio = potential + xp.log(problem.pull(problem.atoms / density))
-    log_ratio = _where_held(log_ratio, sizes)
-    gain = row_dot(problem.weights, xp.expm1(log_ratio) - log_ratio)
-    error = GAP_PER_GAIN / 2 * row_dot(sizes * log_ratio, log_ratio)
-    if problem.drift is not None:
-        error = error + row_dot(sizes * problem.drift, xp.abs(log_ratio))
-    return _Step(value, -log_ratio, gain, error, value)
 
 
 def _self_step(problem: Gram, potential: DeviceArray, sizes: DeviceArray) -> _Step:
@@ -161,24 +110,19 @@ def _self_step(problem: Gram, potential: DeviceArray, sizes: DeviceArray) -> _St
     return _Step(value, -log_ratio, square * 3 / 8, square / 8, value - square)
 
 
-def solve_self(problem: Gram, stop: Stop, start: DeviceArray | None = None) -> Solution:
+def solve_self(problem: Gram, stop: Stop, start: DeviceArray = None) -> Solution:
     """The self term. Its potential is defined up to a constant."""
-    return _ascend(_self_step, problem, stop, start, None, _damped)
-
-
-def _damped(update: DeviceArray) -> DeviceArray:
-    return update * _DAMPING
+    return _ascend(_self_step, problem, stop, start, None, None)
 
 
 def solve_cross(
     problem: Transport,
     stop: Stop,
-    start: DeviceArray | None = None,
-    offset: DeviceArray | None = None,
-    newton: Newton | None = None,
+    start: DeviceArray = None,
+    offset: DeviceArray = None,
 ) -> Solution:
     """The cross term; the relative tolerance is of ``|value| + |offset|``."""
-    return _ascend(_cross_step, problem, stop, start, offset, newton)
+    return _ascend(_cross_step, problem, stop, start, offset, _Anderson())
 
 
 def balance(problem: Gram) -> DeviceArray:
@@ -247,10 +191,8 @@ class _Anderson:
             square = square - overlap * overlap
         restart = ~(square > 1e-4 * full_square)  # nothing new, or a retreat
         if xp.any(restart):
-            basis, move = (
-                xp.where(restart, change, basis),
-                xp.where(restart, shift, move),
-            )
+            basis = xp.where(restart, change, basis)
+            move = xp.where(restart, shift, move)
             square, zero = xp.where(restart, full_square, square), xp.zeros_like(change)
             self.history = [
                 (xp.where(restart, zero, old_basis), xp.where(restart, zero, old_move))
@@ -267,7 +209,7 @@ def _ascend(
     stop: Stop,
     start: DeviceArray | None,
     offset: DeviceArray | None,
-    newton: Newton | None,
+    anderson: _Anderson | None,
 ) -> Solution:
     xp = namespace(problem.weights)
     sizes = xp.abs(problem.weights)  # interpolated tables are signed
@@ -278,7 +220,7 @@ def _ascend(
     labels = xp.arange(sizes.shape[0], device=sizes.device)
     best = xp.full_like(result, -xp.inf)
     done = converged = retreat = result != 0
-    anderson, finished = _Anderson(), []
+    finished = []
     for n_iter in range(1, stop.max_iter + 1):
         step = evaluate(problem, potential, sizes)
         finite = xp.isfinite(step.value + step.error)
@@ -289,15 +231,14 @@ def _ascend(
             scale = xp.abs(step.value) + offset
             settled = step.error <= stop.relative * scale + stop.absolute
         # A result is frozen once settled, so that it does not depend on its batch.
-        update = newton(step.update) if newton else step.update
+        update = step.update if anderson else step.update * _DAMPING
         target, active = potential + update, improved & ~done
         result = xp.where(active, step.value + step.gain, result)
         final = target if xp.all(active) else xp.where(active[:, None], target, final)
         converged = converged | (active & settled)
         # Failing is final where there is no extrapolation to take back.
-        done = (
-            done | converged | (~improved & (retreat | (n_iter == 1 or bool(newton))))
-        )
+        is_final = retreat | (n_iter == 1 or not anderson)
+        done = done | converged | (~improved & is_final)
         retreat = ~improved & ~done
         best = xp.where(improved, step.least_next, best)
         n_left = int(xp.count_nonzero(~done))
@@ -308,13 +249,14 @@ def _ascend(
             finished.append((labels[done], result[done], final[done], converged[done]))
             keep = ~done
             problem = problem.take(keep)
-            anderson.take(keep)
+            if anderson:
+                anderson.take(keep)
             labels, result, final = labels[keep], result[keep], final[keep]
             converged, done, retreat = converged[keep], done[keep], retreat[keep]
             best, offset, sizes = best[keep], offset[keep], sizes[keep]
             target, update = target[keep], update[keep]
         potential = target
-        if newton is None:
+        if anderson:
             potential = anderson.extrapolate(target, update, sizes, retreat)
     if len(finished) == 1:
         return Solution(*finished[0][1:], n_iter)

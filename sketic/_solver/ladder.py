@@ -10,11 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.arrays import Array, Device, DeviceArray, to_numpy
 from .annealing import LogProblem, solve_annealed
-from .iteration import Newton, Solution, Stop, solve_cross, solve_self
+from .iteration import Solution, Stop, solve_cross, solve_self
 
 ROUNDING = 1e-14  # a statistic below this is 0
-# Sinkhorn's steps after which it has stalled: for a value, a plan, or with Newton's.
-_STEPS, _STEPS_FOR_PLAN, _STEPS_WITH_NEWTON = 40, 120, 12
+_STEPS, _STEPS_FOR_PLAN = 40, 120  # after which Sinkhorn has stalled
 _FLOAT32_MARGINALS = 1e-5  # rounding hides any smaller error
 
 # The problems at some positions of the batch, in a NumPy dtype.
@@ -42,52 +41,49 @@ class Ladder:
     count: int
     stop: Stop
     single: bool = False  # whether float32 could give the accuracy that is asked
-    is_hopeless: bool = False  # whether Sinkhorn is sure to stall on the cross term
 
     def self_term(self, build: Build, start: DeviceArray = None) -> Solved:
-        def run(problem: Any, stop: Stop, _: Array, dtype: Any) -> Solution:
-            stop = stop.within(_STEPS) if dtype == np.float32 else stop
-            return solve_self(problem, stop, start)
-
-        return self._iterate(build, run)
+        return self._iterate(build, lambda gram, stop, _: solve_self(gram, stop, start))
 
     def cross_term(
         self,
-        build: Build,
+        build: Build | None,
         log_problem: Callable[[int], LogProblem] | None,
         offset: Array | None = None,
         start: DeviceArray = None,
-        newton: Newton | None = None,
     ) -> Solved:
-        """The relative tolerance is of ``|value| + |offset|``."""
+        """The tolerance is of ``|value| + |offset|``. None leaves a method out."""
         offsets = np.zeros(self.count) if offset is None else offset
 
-        def run(problem: Any, stop: Stop, left: Array, dtype: Any) -> Solution:
-            rule = newton if dtype == np.float32 else None
-            steps = _STEPS_FOR_PLAN if stop.on_marginals else _STEPS
-            stop = stop.within(_STEPS_WITH_NEWTON if rule else steps)
-            scale = Device(problem.weights).put(offsets[left].astype(dtype))
-            return solve_cross(problem, stop, start, scale, rule)
+        def run(problem: Any, stop: Stop, left: Array) -> Solution:
+            scale = Device(problem.weights).put(offsets[left], problem.weights.dtype)
+            stop = stop.within(_STEPS_FOR_PLAN if stop.on_marginals else _STEPS)
+            return solve_cross(problem, stop, start, scale)
 
-        solved = self._iterate(build, None if self.is_hopeless else run)
-        for row in np.flatnonzero(~solved.converged).tolist() if log_problem else ():
+        solved = self._iterate(build, run)
+        if log_problem is None:
+            return solved
+        for row in np.flatnonzero(~solved.converged).tolist():
             solved.problem = log_problem(row)
             result = solve_annealed(solved.problem, self.stop, offsets[row])
             solved.value[row], solved.converged[row] = result.value, result.converged
             solved.potential, solved.n_iter = result.potential[None], result.n_iter
         return solved
 
-    def _iterate(self, build: Build, run: Callable[..., Solution] | None) -> Solved:
+    def _iterate(self, build: Build | None, run: Callable[..., Solution]) -> Solved:
         solved = Solved(np.zeros(self.count), np.zeros(self.count, bool))
-        for dtype in (np.float32, np.float64)[not self.single :]:
-            if run is None or not len(left := np.flatnonzero(~solved.converged)):
+        rough = self.stop.within(_STEPS)
+        if rough.on_marginals:
+            rough = replace(rough, relative=max(rough.relative, _FLOAT32_MARGINALS))
+        rungs: Any = [(np.float32, rough)] * bool(self.single) + [
+            (np.float64, self.stop)
+        ]
+        for dtype, stop in rungs:
+            if build is None or not len(left := np.flatnonzero(~solved.converged)):
                 break
-            stop = self.stop
-            if stop.on_marginals and dtype == np.float32:
-                stop = replace(stop, relative=max(stop.relative, _FLOAT32_MARGINALS))
             solved.problem = None  # frees the last one first
             solved.problem = build(left, dtype)
-            result = run(solved.problem, stop, left, dtype)
+            result = run(solved.problem, stop, left)
             solved.value[left] = to_numpy(result.value)
             solved.converged[left] = to_numpy(result.converged)
             solved.potential = result.potential

@@ -1,6 +1,11 @@
 """Paired measures as the solver sees them: n pairs, or a small table.
 
-Every class holds a batch of problems, and uses the array API only.
+Every class holds a batch of problems, of which ``take`` keeps those in a mask, and uses
+the array API only. ``weights`` is the paired measure, and ``atoms`` the product one.
+
+A ``Gram`` can ``apply`` the kernel between the paired measure's points. A ``Transport``
+can ``push`` values from those points to the atoms and ``pull`` them back, and gives the
+integral and the least of a density on the atoms.
 """
 
 from dataclasses import dataclass, replace
@@ -44,8 +49,8 @@ class Pairs:
     left_weights: DeviceArray
     right_weights: DeviceArray
     atoms: DeviceArray  # (right atoms, 1, left atoms)
-    drift: DeviceArray | None = None
-    balanced: bool = True
+    drift: DeviceArray = None  # how far a potential may move with next to no residual
+    balanced: bool = True  # whether each row of the kernel integrates to 1
 
     def take(self, keep: DeviceArray) -> "Pairs":
         return replace(
@@ -164,11 +169,7 @@ class Table:
         return namespace(density).vecdot(density, self.atoms)
 
     def least(self, density: DeviceArray) -> DeviceArray:
-        xp = namespace(density)
-        overall = xp.min(density)
-        if overall > 1e-7:  # spares a slow reduction over many short rows
-            return xp.broadcast_to(overall, density.shape[:1])
-        return xp.min(density, axis=1)
+        return namespace(density).min(density, axis=1)
 
     @staticmethod
     def _sandwich(
@@ -177,3 +178,7 @@ class Table:
         xp = namespace(flat)
         grid = xp.reshape(flat, (flat.shape[0], rows.shape[-1], -1))
         return xp.reshape(rows @ _times(grid, columns), (flat.shape[0], -1))
+
+
+Gram = DenseGram | FactoredGram | Table
+Transport = Pairs | Table

@@ -1,6 +1,7 @@
 """The linear projection of X on which y depends most."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from .._solver.iteration import Stop
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_choice, check_count, draw_seed
+from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator
 from .._utils.threads import one_blas_thread
 
@@ -34,6 +36,8 @@ _NEGLIGIBLE = 1e-9  # keeps the logarithm of an ETIC of 0 finite
 _FARTHEST = 3.0  # in typical norms; remote rows would decide ETIC alone
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class ETICProjection(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, SupervisedEstimator
 ):
@@ -59,8 +63,7 @@ class ETICProjection(
         The search stops when a step raises ETIC by less than this share.
     max_iter : int, default=200
         The most L-BFGS steps from the best start.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts, the batches and the permutations of ``score``.
+    {random_state}
 
     Attributes
     ----------
@@ -71,10 +74,7 @@ class ETICProjection(
         What is subtracted before projecting.
     n_iter_ : int
         The number of L-BFGS steps from the best start.
-    n_features_in_ : int
-        The number of columns of ``X``.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    {features_in}
 
     See Also
     --------
@@ -99,43 +99,26 @@ class ETICProjection(
 
     _last_result = "components_"
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        bandwidth_x: float = 1.0,
-        bandwidth_y: float = 1.0,
-        target: str = "auto",
-        n_init: int = 4,
-        max_samples: int = 4000,
-        tol: float = 1e-5,
-        max_iter: int = 200,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.bandwidth_x = bandwidth_x
-        self.bandwidth_y = bandwidth_y
-        self.target = target
-        self.n_init = n_init
-        self.max_samples = max_samples
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_components: int = 1
+    _: KW_ONLY
+    bandwidth_x: float = 1.0
+    bandwidth_y: float = 1.0
+    target: str = "auto"
+    n_init: int = 4
+    max_samples: int = 4000
+    tol: float = 1e-5
+    max_iter: int = 200
+    random_state: Seed = None
 
     def fit(self, X: Any, y: Any) -> "ETICProjection":
         """Find the directions.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Numbers, without gaps.
+        {rows}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Classes or numbers.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
+        {returns_self}
         """
         Options.pick(vars(self))
         for name, least in (("n_components", 1), ("n_init", 1), ("max_samples", 2)):
@@ -199,8 +182,7 @@ class ETICProjection(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Any rows.
+        {rows}
 
         Returns
         -------
@@ -223,11 +205,7 @@ class ETICProjection(
             Rows that ``fit`` has not seen.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Their target.
-
-        Returns
-        -------
-        float
-            The z-score over 64 permutations; 0 if the null has no spread.
+        {returns_z_score}
         """
         projected = read_columns(self._project(X), "X")
         target = read_beside(y, "y", X, projected)

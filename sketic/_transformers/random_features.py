@@ -1,5 +1,6 @@
 """The paper's feature map as a transformer."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,11 @@ from .._marginal.random_features import FeatureMap
 from .._marginal.support import PointSet
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_count, check_positive, checked_scale, draw_seed
+from .._utils.docs import documented
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class PositiveRandomFeatures(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
@@ -37,8 +41,7 @@ class PositiveRandomFeatures(
     pca_components : int, default=None
         Keep only this many principal components first. The error grows with the
         dimension, so 10 or 20 suits wide data such as embeddings. None keeps all.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the features.
+    {random_state}
 
     Attributes
     ----------
@@ -46,10 +49,7 @@ class PositiveRandomFeatures(
         The scale that was used. Above 1,000 rows the median is over random pairs.
     n_dimensions_ : int
         The number of principal components that were kept.
-    n_features_in_ : int
-        The number of columns of ``X``.
-    feature_names_in_ : ndarray of str
-        Their names, if ``X`` has any.
+    {features_in}
 
     See Also
     --------
@@ -77,20 +77,12 @@ class PositiveRandomFeatures(
     0.4
     """
 
-    def __init__(
-        self,
-        n_components: int = 256,
-        *,
-        bandwidth: float = 1.0,
-        scale: str | float = "median",
-        pca_components: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.n_components = n_components
-        self.bandwidth = bandwidth
-        self.scale = scale
-        self.pca_components = pca_components
-        self.random_state = random_state
+    n_components: int = 256
+    _: KW_ONLY
+    bandwidth: float = 1.0
+    scale: str | float = "median"
+    pca_components: int | None = None
+    random_state: Seed = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -106,11 +98,7 @@ class PositiveRandomFeatures(
             The data on which the kernel should be accurate.
         y : None
             Ignored.
-
-        Returns
-        -------
-        self
-            The fitted transformer.
+        {returns_self}
         """
         check_count("n_components", self.n_components)
         check_positive("bandwidth", self.bandwidth)
@@ -130,8 +118,7 @@ class PositiveRandomFeatures(
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Any rows.
+        {rows}
 
         Returns
         -------

@@ -87,9 +87,8 @@ class Workers:
                 "n_jobs must be None or a non-zero integer (-1 uses every core); "
                 f"got {n_jobs!r}."
             )
-        check_count(
-            "verbose", int(verbose) if isinstance(verbose, bool) else verbose, 0
-        )
+        if not isinstance(verbose, bool):
+            check_count("verbose", verbose, 0)
 
     @contextmanager
     def progress(self, total: int, label: str) -> Iterator[Callable[..., Any]]:

@@ -1,14 +1,18 @@
 """A heat map over the two bandwidths."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._independence.adaptive import AdaptiveTest
+from .._utils.docs import documented
 from ._base import Display, Style, annotate, styled
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class BandwidthDisplay(Display):
     """A heat map of scores over the two bandwidths, with the best one outlined.
 
@@ -29,8 +33,7 @@ class BandwidthDisplay(Display):
         The outline of the highest score; None if several share it.
     colorbar_ : matplotlib Colorbar or None
         Its scale.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -44,18 +47,11 @@ class BandwidthDisplay(Display):
     (2, 3)
     """
 
-    def __init__(
-        self,
-        bandwidths_x: Any,
-        bandwidths_y: Any,
-        scores: Any,
-        *,
-        score_name: str = "score",
-    ) -> None:
-        self.bandwidths_x = bandwidths_x
-        self.bandwidths_y = bandwidths_y
-        self.scores = scores
-        self.score_name = score_name
+    bandwidths_x: Any
+    bandwidths_y: Any
+    scores: Any
+    _: KW_ONLY
+    score_name: str = "score"
 
     @classmethod
     def from_estimator(
@@ -72,13 +68,7 @@ class BandwidthDisplay(Display):
             a step of a pipeline. With several metrics, the ``refit`` one is drawn.
         step : str, default=None
             The step to draw, if the bandwidths of more than one were searched.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        BandwidthDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         points, scores, score_name = _searched(estimator)
         xs, ys = ([_bandwidth(point, side, step) for point in points] for side in "xy")
@@ -101,17 +91,10 @@ class BandwidthDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        colorbar : bool, default=True
-            Whether to add a colour bar.
+        {ax, colorbar}
         image_kw : dict, default=None
             Passed to ``Axes.imshow``.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         ax, scores = self._axes(ax), np.asarray(self.scores, float)
         self.image_ = ax.imshow(

@@ -1,14 +1,18 @@
 """A selector's scores, ranked."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.checks import check_count
+from .._utils.docs import documented
 from ._base import Display, Style, checked_names, styled
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class FeatureScoresDisplay(Display):
     """A bar for each of the highest feature scores, coloured if it was selected.
 
@@ -27,8 +31,7 @@ class FeatureScoresDisplay(Display):
         The positions of the features drawn, from the top.
     bars_ : matplotlib BarContainer
         Their bars.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -40,12 +43,10 @@ class FeatureScoresDisplay(Display):
     0
     """
 
-    def __init__(
-        self, scores: Any, *, support: Any = None, feature_names: Any = None
-    ) -> None:
-        self.scores = scores
-        self.support = support
-        self.feature_names = feature_names
+    scores: Any
+    _: KW_ONLY
+    support: Any = None
+    feature_names: Any = None
 
     @classmethod
     def from_estimator(
@@ -59,13 +60,7 @@ class FeatureScoresDisplay(Display):
             Fitted, with ``scores_`` and ``get_support``.
         feature_names : array-like of shape (n_features,), default=None
             None takes the names that the selector saw in ``fit``.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        FeatureScoresDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         check_is_fitted(estimator)
         if not (hasattr(estimator, "scores_") and hasattr(estimator, "get_support")):
@@ -88,17 +83,12 @@ class FeatureScoresDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
+        {ax}
         max_features : int, default=20
             The most bars. Selected features take them first, whatever their scores.
         bar_kw : dict, default=None
             Passed to ``Axes.barh``. Features that were not selected are paler.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         check_count("max_features", max_features)
         scores = np.asarray(self.scores, float)

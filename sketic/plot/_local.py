@@ -1,5 +1,6 @@
 """Where in the sample the dependence lies."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,13 @@ from .._input.readers import read_pair
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import draw_seed
+from .._utils.docs import documented
 from .._utils.threads import blas_threads_for
 from ._base import Display, Style, styled
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class LocalDependenceDisplay(Display):
     """A scatter plot coloured by each sample's share of the statistic.
 
@@ -42,8 +46,7 @@ class LocalDependenceDisplay(Display):
         The points.
     colorbar_ : matplotlib Colorbar or None
         Their scale.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -56,14 +59,12 @@ class LocalDependenceDisplay(Display):
     1.0
     """
 
-    def __init__(
-        self, x: Any, y: Any, shares: Any, *, x_name: str = "X", y_name: str = "y"
-    ) -> None:
-        self.x = x
-        self.y = y
-        self.shares = shares
-        self.x_name = x_name
-        self.y_name = y_name
+    x: Any
+    y: Any
+    shares: Any
+    _: KW_ONLY
+    x_name: str = "X"
+    y_name: str = "y"
 
     @classmethod
     def from_estimator(
@@ -90,13 +91,7 @@ class LocalDependenceDisplay(Display):
             The block of each row, for ``marginals="block_rank"``.
         x_column, y_column : int or str, default=0
             The position or name of the column of each side to draw.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        LocalDependenceDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         test, method = _test_and_method(estimator)
         options = Options.pick(vars(test))
@@ -125,17 +120,10 @@ class LocalDependenceDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-        colorbar : bool, default=True
-            Whether to add a colour bar.
+        {ax, colorbar}
         scatter_kw : dict, default=None
             Passed to ``Axes.scatter``.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         ax, values = self._axes(ax), np.asarray(self.shares, float)
         # An outlier's share can be huge, and must not bleach all the others.

@@ -1,5 +1,6 @@
 """The matrix of dependence between columns, clustered."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,15 @@ from scipy.spatial.distance import squareform
 
 from .._selection.matrix import pairwise_etic
 from .._utils.arrays import Array
+from .._utils.docs import documented
 from ._base import Display, Style, annotate, checked_names, styled
 
 _MOST_NAMES = 60
 _MOST_LEAVES_TO_ORDER = 500  # the best order of the leaves takes cubic time
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class DependenceMatrixDisplay(Display):
     """A heat map of dependence between columns, with dependent ones side by side.
 
@@ -32,8 +36,7 @@ class DependenceMatrixDisplay(Display):
         The heat map.
     colorbar_ : matplotlib Colorbar or None
         Its scale.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -45,9 +48,9 @@ class DependenceMatrixDisplay(Display):
     True
     """
 
-    def __init__(self, matrix: Any, *, feature_names: Any = None) -> None:
-        self.matrix = matrix
-        self.feature_names = feature_names
+    matrix: Any
+    _: KW_ONLY
+    feature_names: Any = None
 
     @classmethod
     def from_matrix(
@@ -61,13 +64,7 @@ class DependenceMatrixDisplay(Display):
             Symmetric, with values in [0, 1].
         feature_names : array-like of shape (n_features,), default=None
             None takes a DataFrame's column names.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        DependenceMatrixDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         if feature_names is None:
             feature_names = getattr(matrix, "columns", None)
@@ -93,11 +90,7 @@ class DependenceMatrixDisplay(Display):
             Passed to :func:`sketic.pairwise_etic`.
         **plot_options
             Passed to :meth:`from_matrix`, and from there to :meth:`plot`.
-
-        Returns
-        -------
-        DependenceMatrixDisplay
-            The drawn display.
+        {returns_display}
         """
         return cls.from_matrix(pairwise_etic(X, **etic_kw or {}), **plot_options)
 
@@ -113,19 +106,13 @@ class DependenceMatrixDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
+        {ax}
         cluster : bool, default=True
             Whether to order the columns by average linkage on ``1 - matrix``.
-        colorbar : bool, default=True
-            Whether to add a colour bar.
+        {colorbar}
         image_kw : dict, default=None
             Passed to ``Axes.imshow``.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         matrix = np.asarray(self.matrix, float)
         size = len(matrix)

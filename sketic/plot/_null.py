@@ -1,5 +1,6 @@
 """A permutation null, with the observed and critical values."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._independence.adaptive import AdaptiveTest
 from .._independence.base import BaseTest
+from .._utils.docs import documented
 from ._base import Display, Style, styled
 
 # In widths of the null. Any further, and the histogram would shrink to a spike.
 _FURTHEST_LINE = 1.5
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class NullDistributionDisplay(Display):
     """A histogram of the permuted statistics, with the observed and critical values.
 
@@ -35,8 +39,7 @@ class NullDistributionDisplay(Display):
         The histogram.
     observed_line_, critical_line_ : matplotlib Line2D
         The two values. ``critical_line_`` is None without a finite critical value.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -48,22 +51,13 @@ class NullDistributionDisplay(Display):
     0.001
     """
 
-    def __init__(
-        self,
-        null_distribution: Any,
-        statistic: float,
-        *,
-        critical_value: float | None = None,
-        pvalue: float | None = None,
-        alpha: float | None = None,
-        statistic_name: str = "statistic",
-    ) -> None:
-        self.null_distribution = null_distribution
-        self.statistic = statistic
-        self.critical_value = critical_value
-        self.pvalue = pvalue
-        self.alpha = alpha
-        self.statistic_name = statistic_name
+    null_distribution: Any
+    statistic: float
+    _: KW_ONLY
+    critical_value: float | None = None
+    pvalue: float | None = None
+    alpha: float | None = None
+    statistic_name: str = "statistic"
 
     @classmethod
     def from_estimator(
@@ -75,13 +69,7 @@ class NullDistributionDisplay(Display):
         ----------
         estimator : ETICTest, HSICTest or AdaptiveTest
             Fitted with permutations.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        NullDistributionDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         if not isinstance(estimator, BaseTest):
             raise TypeError(
@@ -119,17 +107,12 @@ class NullDistributionDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
+        {ax}
         hist_kw : dict, default=None
             Passed to ``Axes.hist``.
         observed_kw, critical_kw : dict, default=None
             Passed to ``Axes.axvline`` for each line.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         ax, null = self._axes(ax), np.asarray(self.null_distribution, float)
         low, high = null.min(), null.max()

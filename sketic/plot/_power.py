@@ -1,16 +1,20 @@
 """Power curves."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from .._independence.power import power_curve
+from .._utils.docs import documented
 from ._base import Display, Style, pyplot, styled
 
 _COLUMNS = ("test", "power", "standard_error")
 
 
+@documented
+@dataclass(eq=False, repr=False)
 class PowerCurveDisplay(Display):
     """Each test's rate of rejection against a parameter, with one standard error.
 
@@ -29,8 +33,7 @@ class PowerCurveDisplay(Display):
         One curve for each test.
     bands_ : list of matplotlib PolyCollection
         Their standard errors.
-    ax_, figure_ : matplotlib Axes and Figure
-        Where it was drawn.
+    {figure}
 
     Examples
     --------
@@ -45,12 +48,10 @@ class PowerCurveDisplay(Display):
     1.0
     """
 
-    def __init__(
-        self, results: Any, param_name: str, *, alpha: float | None = None
-    ) -> None:
-        self.results = results
-        self.param_name = param_name
-        self.alpha = alpha
+    results: Any
+    param_name: str
+    _: KW_ONLY
+    alpha: float | None = None
 
     @classmethod
     def from_results(
@@ -64,13 +65,7 @@ class PowerCurveDisplay(Display):
             With the columns ``test``, ``power``, ``standard_error`` and one other.
         alpha : float, default=None
             The tests' level, drawn as a dotted line if given.
-        **plot_options
-            Passed to :meth:`plot`.
-
-        Returns
-        -------
-        PowerCurveDisplay
-            The drawn display.
+        {plot_options, returns_display}
         """
         names = list(getattr(results, "columns", results))
         others = [name for name in names if name not in _COLUMNS]
@@ -105,11 +100,7 @@ class PowerCurveDisplay(Display):
             As in :meth:`plot`.
         **options
             Any other option of :func:`sketic.power_curve`.
-
-        Returns
-        -------
-        PowerCurveDisplay
-            The drawn display.
+        {returns_display}
         """
         pyplot()  # fails before a long simulation rather than after it
         results = power_curve(
@@ -125,17 +116,12 @@ class PowerCurveDisplay(Display):
 
         Parameters
         ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
+        {ax}
         line_kw : dict, default=None
             Passed to ``Axes.plot`` for every curve.
         band_kw : dict, default=None
             Passed to ``Axes.fill_between`` for every band.
-
-        Returns
-        -------
-        self
-            The drawn display.
+        {returns_display}
         """
         ax = self._axes(ax)
         tests, power, error, values = (

@@ -1,0 +1,101 @@
+"""Entries that many docstrings share, written once.
+
+A line such as ``{n_jobs, verbose}`` in a ``documented`` docstring becomes the entries.
+A class is documented together with its methods.
+"""
+
+import inspect
+import re
+import textwrap
+from typing import Any, TypeVar
+
+_Documented = TypeVar("_Documented")
+
+_GLOSSARY = """
+[variables] X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
+    One variable.
+y : array-like of shape (n_samples,) or (n_samples, n_columns)
+    The other variable.
+[table] X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
+    Numbers, strings, categories, booleans or dates. A gap counts as a value.
+[rows] X : array-like of shape (n_samples, n_features)
+    Numbers, without gaps.
+[bandwidths] bandwidth_x, bandwidth_y : float, default=1.0
+    Multipliers of each side's scale. Smaller values see finer structure.
+[memory_limit] memory_limit : float, default=4.0
+    In GiB, for all workers together; on a Dask cluster, for each worker process. Work
+    that needs more raises ``MemoryError`` before allocating.
+[screening] tol : float, default=1e-4
+    The relative error at which the solver stops.
+max_iter : int, default=1000
+    The most iterations of each solving method.
+random_state : int, RandomState, Generator or None, default=0
+    Seeds the nulls that are sampled, and any subsample of rows.
+[permutations] n_permutations : int, default=999
+    If there are no more orders than this, all are used.
+early_stopping : bool or "auto", default="auto"
+    Whether to stop permuting once the p-value is sure to exceed ``alpha``. It stays
+    exactly valid, and is the same wherever it is at most ``alpha``. ``"auto"`` stops
+    where the sizes say that all permutations take over about a second.
+permute : {"within", "whole"}, default="within"
+    With ``blocks``: shuffle rows inside each block (sites, batches, a discrete
+    confounder), or exchange whole blocks of equal size (repeated measures).
+alpha : float, default=0.05
+    The level of ``critical_value_`` and of early stopping.
+[random_state] random_state : int, RandomState, Generator or None, default=None
+    Seeds every random draw.
+[workers] n_jobs : int, default=None
+    The number of joblib workers. It never changes a result.
+verbose : int, default=0
+    1 shows a progress bar.
+[features_in] n_features_in_ : int
+    The number of columns of ``X``.
+feature_names_in_ : ndarray of str
+    Their names, if ``X`` has any.
+[returns_self]
+Returns
+-------
+self
+    The fitted estimator.
+[returns_z_score]
+Returns
+-------
+float
+    The z-score over 64 permutations; 0 if the null has no spread.
+[n_samples] n_samples : int, default=100
+    The number of rows.
+[padded] n_features : int, default=1
+    The number of columns of ``X``. All but the first are standard normal noise.
+[returns_sample]
+Returns
+-------
+X : ndarray of shape (n_samples, n_features)
+    One variable.
+y : ndarray of shape (n_samples,)
+    The other variable.
+[ax] ax : matplotlib Axes, default=None
+    Where to draw. None makes a new figure.
+[colorbar] colorbar : bool, default=True
+    Whether to add a colour bar.
+[figure] ax_, figure_ : matplotlib Axes and Figure
+    Where it was drawn.
+[plot_options] **plot_options
+    Passed to :meth:`plot`.
+[returns_display]
+Returns
+-------
+display
+    The drawn display.
+"""
+_ENTRIES = dict(re.findall(r"^\[(\w+)\] ?(.*?)\n(?=\[|\Z)", _GLOSSARY, re.M | re.S))
+
+
+def documented(item: _Documented) -> _Documented:
+    def expand(line: Any) -> str:
+        entries = "\n".join(_ENTRIES[name] for name in line[2].split(", "))
+        return textwrap.indent(entries, line[1])
+
+    methods = [getattr(m, "__func__", m) for m in vars(item).values()]
+    for each in [item, *filter(inspect.isfunction, methods)]:
+        each.__doc__ = re.sub(r"(?m)^( *)\{([\w, ]+)\}$", expand, each.__doc__ or "")
+    return item

@@ -1,0 +1,250 @@
+"""Both sides of every size in ``limits`` give the plain computation's result."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import reference
+from numpy.testing import assert_allclose
+from reference import cost, draw
+from scipy import sparse
+from scipy.stats import rankdata
+from support import drawn_orders
+
+from sketic import (
+    AdaptiveTest,
+    ETICSelector,
+    ETICTest,
+    HSICTest,
+    etic,
+    etic_classif,
+    etic_regression,
+    hsic,
+)
+from sketic._utils import limits
+
+SIDES = (0, 10**15)
+PLAIN = {etic: reference.etic, hsic: reference.hsic}
+CHECKS = {}
+
+
+def covers(*names):
+    def register(check):
+        CHECKS.update(dict.fromkeys(names, check))
+        return pytest.mark.parametrize("name", names)(check)
+
+    return register
+
+
+@pytest.fixture
+def on_both_sides(name, monkeypatch):
+    def run(call, sides=SIDES):
+        results = []
+        for value in sides:
+            monkeypatch.setattr(limits, name, value)
+            results.append(call())
+        return results
+
+    return run
+
+
+def test_every_limit_is_covered():
+    assert set(CHECKS) == {name for name in vars(limits) if name.isupper()}
+
+
+def dependent(kind, shape, slope=0.5, seed=0):
+    x, noise = draw(kind, (2, *shape), np.random.default_rng(seed))
+    return x, slope * x + noise
+
+
+@covers(
+    "MOST_VALUES_AS_ATOMS",
+    "FEWEST_ROWS_PER_ATOM_FOR_TABLE",
+    "MOST_ATOMS_TO_FACTOR",
+    "FEWEST_COLUMNS_FOR_PRODUCT",
+    "FEWEST_PRODUCTS_FOR_FLOAT32",
+    "FEWEST_ROWS_FOR_THREADS",
+    "MOST_DRIFT_FOR_SINKHORN",
+)
+@pytest.mark.parametrize("statistic", [etic, hsic])
+@pytest.mark.parametrize("kind", ["normal", "tied", "sparse"])
+@pytest.mark.parametrize("width", [1, 3])
+def test_statistics(on_both_sides, statistic, kind, width):
+    x, y = dependent(kind, (40, width))
+    expected = PLAIN[statistic](cost(x), cost(y))
+    assert_allclose(on_both_sides(partial(statistic, x, y)), expected, rtol=1e-4)
+
+
+@covers("FEWEST_ROWS_TO_THIN", "MOST_SITES_TO_THIN")
+@pytest.mark.parametrize("statistic", [etic, hsic])
+@pytest.mark.parametrize("kind", ["independent", "linear", "half zero", "classes"])
+@pytest.mark.parametrize("marginals", ["raw", "rank"])
+def test_thinning(on_both_sides, statistic, kind, marginals, monkeypatch):
+    monkeypatch.setattr(limits, "FEWEST_ROWS_TO_THIN", 0)
+    x, y = np.random.default_rng(0).normal(size=(2, 20_000))
+    x, y = {
+        "independent": (x, y),
+        "linear": (x, x + y),
+        "half zero": (np.maximum(x, 0), np.maximum(y, 0)),
+        "classes": (x, np.digitize(x / 4 + y, [0, 1.5]).astype(str)),
+    }[kind]
+    results = on_both_sides(partial(statistic, x, y, marginals=marginals))
+    assert results[0] == pytest.approx(results[1], rel=1e-4, abs=1e-9)
+
+
+@covers("LEAST_COST_FOR_COARSE_NULL", "BATCH_ELEMENTS", "LEAST_COST_TO_STOP_EARLY")
+@pytest.mark.parametrize(("Test", "statistic"), [(ETICTest, etic), (HSICTest, hsic)])
+@pytest.mark.parametrize("width", [1, 4])
+def test_permutations(on_both_sides, Test, statistic, width):
+    x, y = dependent("normal", (60, width), slope=0.3)
+
+    def errors():
+        test = Test(n_permutations=99, alpha=0.2, random_state=0).fit(x, y)
+        exact = np.array([statistic(x, y[o]) for o in drawn_orders(test, x, y)])
+        assert test.pvalue_ == (1 + (exact >= statistic(x, y)).sum()) / 100 < 0.2
+        return np.abs(test.null_distribution_ - exact).max() / exact.std()
+
+    assert max(on_both_sides(errors)) < 0.02
+
+
+def columns_and_target(n=90):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=n)
+    X = y[:, None] * [0, 1, 50, 60, 70] + rng.normal(size=(n, 5))
+    return np.hstack([X, X.round(1), np.maximum(X, 0), X * (np.abs(X) > 1.5)]), y
+
+
+@covers(
+    "FEWEST_CELLS_FOR_FLOAT32",
+    "FEWEST_ROWS_TO_SHARE_RANKS",
+    "MOST_ROWS_TO_TAG",
+    "MOST_STORED_SHARE",
+    "NARROWEST_BANDWIDTH_FOR_TABLES",
+    "LONGEST_RUN_FOR_SHARED_NODES",
+    "MOST_ROWS_TO_REFINE",
+)
+def test_screening(on_both_sides, name):
+    X, y = columns_and_target()
+    expected = [etic(rankdata(x), rankdata(y), 0.25, tol=1e-8) for x in X.T]
+    X = sparse.csc_array(X) if "STORED" in name else X
+    # A run of half the rows is what fixed nodes cannot interpolate.
+    sides = (0, 0.2) if "RUN" in name else SIDES
+    for selector in on_both_sides(lambda: ETICSelector(1).fit(X, y), sides):
+        assert_allclose(selector.statistics_, expected, rtol=1e-4)
+
+
+@covers("FEWEST_ROWS_FOR_ASYMPTOTICS", "NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS")
+def test_screening_nulls(on_both_sides):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=60)
+    first, second = on_both_sides(
+        partial(etic_regression, rng.normal(size=(60, 800)), y)
+    )
+    assert not np.array_equal(first[1], second[1])
+    assert_allclose(first[1], second[1], rtol=0.15, atol=0.003)
+
+
+@covers("MOST_TABLES_ALWAYS_ENUMERATED")
+def test_enumeration(on_both_sides):
+    rng = np.random.default_rng(0)
+    score = partial(etic_classif, rng.integers(3, size=(40, 3)), np.arange(40) % 3)
+    sampled, exact = on_both_sides(score)
+    assert not np.array_equal(sampled[1], exact[1])
+    assert_allclose(sampled[1], exact[1], atol=0.05)
+
+
+@covers("MOST_ROWS_TO_PREFER_PERMUTING")
+@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
+def test_test_nulls(on_both_sides, Test):
+    sample = dependent("normal", (150, 1), slope=0.15)
+    options = {"marginals": "rank", "n_permutations": 1999, "random_state": 0}
+    quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
+    assert (quick.null_, exact.null_) == ("asymptotic", "permutation")
+    assert quick.pvalue_ == pytest.approx(exact.pvalue_, rel=0.25)
+
+
+@covers("MOST_PRODUCTS_FOR_EXACT_TEST", "MOST_ROWS_FOR_EXACT_TEST")
+@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
+def test_methods(on_both_sides, Test):
+    sample = dependent("normal", (300, 2), slope=0.1)
+    options = {"n_permutations": 199, "random_state": 0}
+    quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
+    assert quick.method_ != exact.method_ == "exact"
+    assert quick.statistic_ == pytest.approx(exact.statistic_, rel=0.1)
+    assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.05)
+
+
+@covers("MOST_ROWS_TO_ANNEAL_NULL")
+def test_stalls(on_both_sides):
+    sample = dependent("cauchy", (60, 1), slope=3)
+    options = {"n_permutations": 19, "random_state": 0}
+    quick, exact = on_both_sides(lambda: ETICTest(**options).fit(*sample))
+    assert quick.method_ != exact.method_ == "exact"
+    assert quick.pvalue_ == exact.pvalue_ == 0.05
+
+
+@covers("MOST_ANNEALING_SUMS")
+def test_refusal(on_both_sides):
+    x, y = dependent("cauchy", (40, 1))
+    with pytest.raises(ValueError, match="far outliers"):
+        on_both_sides(partial(etic, x, y))
+    values = on_both_sides(partial(etic, x, y, method="exact"))
+    assert_allclose(values, reference.etic(cost(x), cost(y)), rtol=1e-4)
+
+
+@covers("MOST_ROWS_FOR_NEIGHBORS")
+def test_default_candidates(on_both_sides):
+    X = np.random.default_rng(0).uniform(size=(150, 1))
+    test = AdaptiveTest(n_permutations=99, random_state=0)
+    assert on_both_sides(lambda: test.fit(X, np.sin(40 * X)).pvalue_) == [0.01, 0.01]
+
+
+@covers("MOST_SITES_FOR_EXACT_SCALE")
+@pytest.mark.parametrize("statistic", [etic, hsic])
+@pytest.mark.parametrize("method", ["landmarks", "random_features"])
+def test_estimated_scale(on_both_sides, statistic, method):
+    sample = dependent("normal", (600, 2))
+    value = partial(statistic, *sample, method=method, random_state=0)
+    estimated, exact = on_both_sides(value, (300, 600))
+    assert estimated != exact == pytest.approx(estimated, rel=0.04)
+
+
+@covers("MOST_SITES_FOR_EXACT_NORM")
+@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
+@pytest.mark.parametrize("width", [3, 100])
+def test_estimated_norm(on_both_sides, Test, width):
+    sample = dependent("normal", (800, width))
+    test = Test(n_permutations=0, random_state=0)
+    estimated, exact = on_both_sides(lambda: test.fit(*sample).effect_size_, (400, 800))
+    assert estimated != exact == pytest.approx(estimated, rel=0.02)
+
+
+@covers("MOST_ROWS_FOR_REDUNDANCY", "MOST_CANDIDATES_FOR_REDUNDANCY")
+def test_redundancy(on_both_sides, name):
+    rng = np.random.default_rng(0)
+    signals = rng.normal(size=(600, 3))
+    X = np.hstack([signals.repeat(3, axis=1), np.zeros((600, 20))])
+    X, y = X + rng.normal(size=X.shape) / 10, signals @ [3, 2, 1.5]
+    selector = ETICSelector(3, strategy="nonredundant")
+    sides = (200, 600) if "ROWS" in name else SIDES
+    for chosen in on_both_sides(lambda: selector.fit(X, y).get_support(True), sides):
+        assert (chosen // 3).tolist() == [0, 1, 2]
+
+
+@covers("MOST_ROWS_PER_BATCH", "MOST_ROWS_PER_ROUND")
+def test_joint_batches(on_both_sides):
+    X = np.random.default_rng(0).normal(size=(500, 10))
+    fit = partial(ETICSelector(2, strategy="joint").fit, X, X[:, 3] * X[:, 7] > 0)
+    assert (
+        on_both_sides(lambda: fit().get_support(True).tolist(), (250, 500))
+        == [[3, 7]] * 2
+    )
+
+
+@covers("MOST_LEVELS")
+def test_pooled_levels(on_both_sides):
+    rng = np.random.default_rng(0)
+    level, noise = rng.integers(40, size=(2, 600))
+    X, y = np.column_stack([level, noise]).astype(str), rng.normal(level % 2)
+    for _, pvalues in on_both_sides(partial(etic_regression, X, y), (20, 40)):
+        assert pvalues[0] < 1e-3 and pvalues[1] > 0.01
