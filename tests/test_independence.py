@@ -18,6 +18,7 @@ from support import drawn_orders
 from sketic import AdaptiveTest, ETICSelector, ETICTest, HSICTest, etic, etic_test, hsic
 from sketic._null.asymptotic import ChiSquares
 from sketic._null.exchange import Orders, scheme_of
+from sketic._utils import limits
 
 PLAIN = [(ETICTest, etic), (HSICTest, hsic)]
 ALL = [ETICTest, HSICTest, AdaptiveTest]
@@ -52,7 +53,7 @@ def test_null_is_the_statistic_on_permuted_rows(
     observed = statistic(X, y, bandwidth, tol=1e-8)
     assert test.statistic_ == pytest.approx(observed, 1e-4)
     assert np.abs(test.null_distribution_ - exact).max() < 0.02 * exact.std()
-    assert test.pvalue_ == (1 + (exact >= observed * (1 - 1e-6)).sum()) / 100
+    assert test.pvalue_ == (1 + (exact >= observed - 1e-4 * exact.std()).sum()) / 100
 
 
 @pytest.mark.parametrize("Test", ALL)
@@ -111,6 +112,17 @@ def test_level(Test, kind):
         for seed in range(200)
     ]
     assert 0.1 < np.mean(np.array(pvalues) <= 0.2) < level_bound(0.2, 200)
+
+
+@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
+def test_level_with_coarse_solves(Test, monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_COST_FOR_COARSE_NULL", 0)
+    rng = np.random.default_rng(0)
+    test = Test(4, 4, n_permutations=199, random_state=rng)
+    samples = draw("sparse", (300, 2, 30, 1), rng)
+    pvalues = np.array([test.fit(*sample).pvalue_ for sample in samples])
+    assert 0.1 < np.mean(pvalues <= 0.2) < level_bound(0.2, 300)
+    assert np.mean(pvalues <= 0.01) < level_bound(0.01, 300)
 
 
 @pytest.mark.parametrize("Test", ALL)

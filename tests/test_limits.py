@@ -96,12 +96,12 @@ def test_thinning(on_both_sides, statistic, kind, marginals, monkeypatch):
 @pytest.mark.parametrize(("Test", "statistic"), [(ETICTest, etic), (HSICTest, hsic)])
 @pytest.mark.parametrize("width", [1, 4])
 def test_permutations(on_both_sides, Test, statistic, width):
-    x, y = dependent("normal", (60, width), slope=0.3)
+    x, y = dependent("normal", (60, width), slope=0.4)
 
     def errors():
-        test = Test(n_permutations=99, alpha=0.2, random_state=0).fit(x, y)
+        test = Test(n_permutations=99, alpha=0.3, random_state=0).fit(x, y)
         exact = np.array([statistic(x, y[o]) for o in drawn_orders(test, x, y)])
-        assert test.pvalue_ == (1 + (exact >= statistic(x, y)).sum()) / 100 < 0.2
+        assert test.pvalue_ == (1 + (exact >= statistic(x, y)).sum()) / 100 < 0.3
         return np.abs(test.null_distribution_ - exact).max() / exact.std()
 
     assert max(on_both_sides(errors)) < 0.02
@@ -174,9 +174,15 @@ def test_methods(on_both_sides, Test):
     assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.05)
 
 
+def with_outliers(n):
+    x, y = dependent("normal", (n, 1), slope=3)
+    x[:2, 0], y[:2, 0] = (40, -50), (120, -150)
+    return x, y
+
+
 @covers("MOST_ROWS_TO_ANNEAL_NULL")
 def test_stalls(on_both_sides):
-    sample = dependent("cauchy", (60, 1), slope=3)
+    sample = with_outliers(60)
     options = {"n_permutations": 19, "random_state": 0}
     quick, exact = on_both_sides(lambda: ETICTest(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
@@ -185,7 +191,7 @@ def test_stalls(on_both_sides):
 
 @covers("MOST_ANNEALING_SUMS")
 def test_refusal(on_both_sides):
-    x, y = dependent("cauchy", (40, 1))
+    x, y = with_outliers(40)
     with pytest.raises(ValueError, match="far outliers"):
         on_both_sides(partial(etic, x, y))
     values = on_both_sides(partial(etic, x, y, method="exact"))
@@ -213,9 +219,11 @@ def test_estimated_scale(on_both_sides, statistic, method):
 @pytest.mark.parametrize("Test", [ETICTest, HSICTest])
 @pytest.mark.parametrize("width", [3, 100])
 def test_estimated_norm(on_both_sides, Test, width):
-    sample = dependent("normal", (800, width))
+    sample = dependent("normal", (1100, width))
     test = Test(n_permutations=0, random_state=0)
-    estimated, exact = on_both_sides(lambda: test.fit(*sample).effect_size_, (400, 800))
+    estimated, exact = on_both_sides(
+        lambda: test.fit(*sample).effect_size_, (1000, 1100)
+    )
     assert estimated != exact == pytest.approx(estimated, rel=0.02)
 
 

@@ -97,7 +97,7 @@ def test_default_holds_its_level():
 
 def test_default_finds_a_circle_that_etic_alone_misses():
     circle = partial(make_circle, noise=0.05)
-    mixed, alone = default_power(circle, 40, 20, ETICTest(n_permutations=99))
+    mixed, alone = default_power(circle, 40, 100, ETICTest(n_permutations=99))
     assert mixed >= 0.8
     assert alone <= 0.4
 
@@ -107,6 +107,6 @@ def test_default_finds_age_beside_income():
         X, y = make_linear(n_samples, n_features=2, random_state=random_state)
         return np.c_[45 + 12 * X[:, 0], 50_000 + 15_000 * X[:, 1]], y
 
-    mixed, raw = default_power(survey, 60, 20, ETICTest(n_permutations=99))
+    mixed, raw = default_power(survey, 60, 200, ETICTest(n_permutations=99))
     assert mixed >= 0.9
     assert raw <= 0.25

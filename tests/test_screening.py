@@ -115,10 +115,14 @@ def test_small_tables_get_exact_pvalues_with_no_floor():
     np.testing.assert_allclose(etic_classif(X, y)[1], expected, 1e-6)
 
 
-def test_sparse_columns_with_many_values_have_no_floor():
+@pytest.mark.parametrize(("size", "score"), [(14, 10.5), (18, 14.3), (22, 17.9)])
+def test_sparse_columns_with_many_values_have_no_floor(size, score):
+    """The far tail errs on the large side, by no more than it was measured to."""
     y = np.arange(400) < 24
-    X = np.where(np.arange(400) < 14, np.arange(400) + 1.0, 0)[:, None]
-    assert 1e-19 < etic_classif(X, y)[1][0] < 1e-7
+    X = np.where(np.arange(400) < size, np.arange(400) + 1.0, 0)[:, None]
+    scores, pvalues = etic_classif(X, y)
+    assert pvalues[0] > hypergeom.pmf(size, 400, 24, size)
+    assert scores[0] == pytest.approx(score, rel=0.08)
 
 
 def test_enumerated_tables_have_the_null_probabilities():
@@ -185,12 +189,14 @@ def test_blocks(discrete):
     assert np.mean(pvalues[2:] <= 0.05) < level_bound(0.05, 298)
 
 
-@pytest.mark.parametrize("jitter", [0, 1e-3])
-def test_matched_pairs_have_no_floor(jitter):
+@pytest.mark.parametrize(("jitter", "score"), [(0, 9.8), (1e-3, 12.7)])
+def test_matched_pairs_have_no_floor(jitter, score):
     rng = np.random.default_rng(1)
     pair, case = np.divmod(np.arange(120), 2)
     x = rng.normal(0, 3, 60).round()[pair] + case + jitter * rng.normal(size=120)
-    assert 2.0**-60 < etic_classif(x, case, blocks=pair)[1][0] < 1e-6
+    scores, pvalues = etic_classif(x, case, blocks=pair)
+    assert pvalues[0] > 2.0**-59  # two of all the ways to swap the 60 pairs
+    assert scores[0] == pytest.approx(score, rel=0.08)
     y = (x + rng.normal(size=120)).round()
     assert etic_regression(y, y, blocks=pair)[1][0] < 1e-4
 

@@ -238,14 +238,14 @@ def test_tests_permute_tensors_as_they_do_arrays(test, monkeypatch):
     x, y = pair(n=50, seed=3)[0], pair(n=50)[1]
     blocks = np.arange(50) % 2
     expected = test(n_permutations=99, random_state=0).fit(x, y, blocks)
-    score, seen, gram = expected.score(x, y, blocks), set(), criteria.Pairing.gram
+    score, seen, make = expected.score(x, y, blocks), set(), criteria.Pairing._array
 
     def spy(*arguments):
-        problem = gram(*arguments)
-        seen.add(type(problem.weights))
-        return problem
+        kernel = make(*arguments)
+        seen.add(type(kernel))
+        return kernel
 
-    monkeypatch.setattr(criteria.Pairing, "gram", spy)
+    monkeypatch.setattr(criteria.Pairing, "_array", spy)
     tensors = leaf(x), leaf(y), torch.tensor(blocks)
     fitted = test(n_permutations=99, random_state=0).fit(*tensors)
     assert seen == {torch.Tensor}

@@ -179,10 +179,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from sketic import ETICTest
 
 def threads():
-    return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
+    return {i["num_threads"] for i in threadpool_info() if i["user_api"] == "blas"}
 
 def fit(count):
-    ETICTest(n_permutations=count).fit(*np.random.default_rng(0).normal(size=(2, 80, 2)))
+    ETICTest(n_permutations=count).fit(*np.random.normal(size=(2, 80, 2)))
 
 def limited():
     with threadpool_limits(1):

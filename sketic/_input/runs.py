@@ -96,23 +96,26 @@ def sort_columns(values: Matrix) -> Iterator[Runs]:
 
 
 def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
+    def entries(picked: Array) -> Array:
+        part = values if picked.all() else values[:, picked]
+        return np.array(part.T, dtype=np.float64, order="C")
+
     n = len(values)
-    entries = np.array(values.T, dtype=np.float64, order="C")
-    sample = np.sort(entries[:, :: max(1, n // 32)], axis=1)
+    sample = np.sort(values[:: max(1, n // 32)], axis=0)
     # NaN fails the comparison, so gaps count as ties.
-    hopeful = (sample[:, 1:] > sample[:, :-1]).all(axis=1)
-    untied = np.zeros(len(columns), bool)
-    if hopeful.any() and n >= limits.FEWEST_ROWS_TO_SHARE_RANKS:
-        order, strict = _sort_untied(entries if hopeful.all() else entries[hopeful])
-        untied[hopeful] = strict
+    untied = np.all(sample[1:] > sample[:-1], axis=0)
+    untied &= n >= limits.FEWEST_ROWS_TO_SHARE_RANKS
+    if untied.any():
+        order, strict = _sort_untied(entries(untied))
+        untied[np.flatnonzero(untied)] = strict
         if strict.any():
             yield Runs.untied(columns[untied], order if strict.all() else order[strict])
     if not untied.all():
-        yield _sort_tied(n, columns[~untied], entries[~untied])
+        yield _sort_tied(n, columns[~untied], entries(~untied))
 
 
 def _sort_untied(entries: Array) -> tuple[Array, Array]:
-    """Each row's order, and whether that row surely has neither ties nor gaps."""
+    """Each row's order, and whether that row surely has no ties or gaps; in place."""
     n = entries.shape[1]
     if n > limits.MOST_ROWS_TO_TAG:
         order = np.argsort(entries, axis=1)
@@ -121,9 +124,9 @@ def _sort_untied(entries: Array) -> tuple[Array, Array]:
         # Sorting values tagged with their row in the last bits beats argsort. Values
         # that differ only in those bits look tied, and are sorted again, exactly.
         mask = (1 << (n - 1).bit_length()) - 1
-        tagged = entries.view(np.int64) & ~mask
+        ordered, tagged = entries, entries.view(np.int64)
+        tagged &= ~mask
         tagged |= np.arange(n)
-        ordered = tagged.view(np.float64)
         ordered.sort(axis=1)
         order = tagged & mask
         tagged ^= order

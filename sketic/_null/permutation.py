@@ -80,7 +80,7 @@ class _Candidate:
             spread = min(spread, 2 * _moments(np.sort(pilot)[:-1])[1])
             self.coarse = _COARSE * spread
             self.fine = statistic.tol * max(_FINE * spread, self.observed - mean)
-            if self.fine < statistic.tol * self.observed:
+            if 2 * self.fine < statistic.tol * self.observed:
                 self.observed = statistic.values(first[:1], self.fine).values[0]
 
     def values(self, orders: Array, threshold: float) -> Values:

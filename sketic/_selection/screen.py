@@ -92,7 +92,7 @@ class Screened:
         target.converged &= converged
         support, blocks = sample.variables[0].support(), target.blocks
         places = support.index + (0 if blocks is None else blocks * sample.n)
-        key = support.points.tobytes() + np.sort(places).tobytes()
+        key = (support.points + 0.0).tobytes() + np.sort(places).tobytes()
         if key not in self.waiting:
             profiles = [profile(side, Etic, method) for side in sample.variables]
             # A seed of its own, so that columns do not share their sampling error.

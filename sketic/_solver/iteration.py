@@ -76,6 +76,7 @@ def _cross_step(
         excess -= xp.log(density)
         value = row_dot(problem.weights, potential - xp.expm1(potential))
         value = value + problem.integrate(excess)
+        del excess  # so that the next large array takes its memory
         reliable = reliable & (total < 4)
     else:
         value = row_dot(problem.weights, potential) - problem.integrate(xp.log(density))
