@@ -21,7 +21,7 @@ _N_TERMS = 12  # the smaller weights are lumped into one chi-square
 # The limits within which simulations held the level, down to 0.0005.
 _MOST_IRREGULARITY = 0.2  # the product of the sides' skews, for each row
 _MOST_MODES_PER_ROW = 0.2
-_LARGEST_CORRECTION = np.log(1.5)  # more would cost power; draws then do better
+_LARGEST_CORRECTION = np.log(2)  # more would cost power; draws then do better
 
 
 class Profile(NamedTuple):
