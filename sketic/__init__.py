@@ -3,8 +3,14 @@
 from . import datasets, plot
 from ._criteria.functions import etic, hsic
 from ._independence.adaptive import AdaptiveTest
+from ._independence.functions import (
+    ETICResult,
+    etic_test,
+    independence_test,
+    ksample_test,
+)
 from ._independence.power import power_curve
-from ._independence.single import ETICResult, ETICTest, HSICTest, etic_test
+from ._independence.single import ETICTest, HSICTest
 from ._selection.functions import etic_classif, etic_regression
 from ._selection.matrix import pairwise_etic
 from ._selection.selector import ETICSelector
@@ -29,6 +35,8 @@ __all__ = [
     "etic_regression",
     "etic_test",
     "hsic",
+    "independence_test",
+    "ksample_test",
     "pairwise_etic",
     "plot",
     "power_curve",

@@ -14,10 +14,10 @@ def run_tasks(function, tasks, *shared, n_jobs, verbose=0, label=""):
 def drawn_orders(test, X, y, blocks=None):
     """The orders of y behind a fitted test's ``null_distribution_``."""
     sample = test._sample(X, y, blocks)
-    if hasattr(test, "best_estimator_"):
-        orders = test._orders(
-            test._candidates(sample)[0][0], sample, test.n_permutations
-        )
+    if test.method_ == "views":
+        orders = test._view_pairs(sample, test.n_permutations)[1]
+    elif hasattr(test, "best_estimator_"):
+        orders = test._orders(test._candidates()[0][0], sample, test.n_permutations)
     else:
         orders = orders_for(sample, test.n_permutations, test.permute)
     return orders.take(0, orders.count)

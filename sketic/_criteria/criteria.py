@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._input.options import Options
-from .._marginal.marginal import Marginal, doubly_centred
+from .._marginal.marginal import Marginal
 from .._solver.iteration import Stop, solve_cross
 from .._solver.ladder import ROUNDING, Ladder
 from .._utils import limits
@@ -15,6 +15,7 @@ from .._utils.arrays import Array, Device, slices, to_numpy
 from .pairing import Pairing
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
+_SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
 _DEVICE_BATCHES = 8  # other namespaces pay more for each call, so batches are larger
 
 
@@ -25,6 +26,7 @@ class Values(NamedTuple):
 
 class Criterion(ABC):
     is_adjustable = True
+    is_balanced = False  # whether its kernels are
 
     def __init__(
         self,
@@ -52,11 +54,6 @@ class Criterion(ABC):
     @abstractmethod
     def null_weights(x: Array, y: Array) -> Array:
         """The weights of the chi-squares whose sum is ``(n - 1)`` times the null."""
-
-    @staticmethod
-    @abstractmethod
-    def centred_kernel(marginal: Marginal) -> Array:
-        """The kernel between atoms whose eigenvalues give ``null_weights``."""
 
     def values(
         self, orders: Array, error: float = 0, *, single: bool = False
@@ -91,6 +88,8 @@ class Criterion(ABC):
 
 
 class Etic(Criterion):
+    is_balanced = True
+
     @staticmethod
     def factor_for(regularization: float) -> float:
         return regularization
@@ -98,11 +97,7 @@ class Etic(Criterion):
     @staticmethod
     def null_weights(x: Array, y: Array) -> Array:
         product = np.clip(x[..., :, None] * y[..., None, :], 0, 1 - 1e-12)
-        return (product / (1 - product**2) / 2).reshape(*product.shape[:-2], -1)
-
-    @staticmethod
-    def centred_kernel(marginal: Marginal) -> Array:
-        return marginal.kernel - 1
+        return (product * mode_weights(product)).reshape(*product.shape[:-2], -1)
 
     def _batch(self, sites: Array, error: float, single: bool) -> Values:
         pairing, stop = self.pairing, self.stop
@@ -159,8 +154,10 @@ class Etic(Criterion):
 
 
 class Hsic(Criterion):
-    def __init__(self, marginals: list[Marginal], *others: Any) -> None:
-        super().__init__([marginal.centred() for marginal in marginals], *others)
+    """Its marginals are centred."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.tol = 1e-10  # it is a plain sum, so only rounding moves it
         self.cost = self.pairing.size / 2 + 20 * self.pairing.n
 
@@ -168,14 +165,28 @@ class Hsic(Criterion):
     def null_weights(x: Array, y: Array) -> Array:
         return np.maximum(np.outer(x, y), 0).ravel()
 
-    @staticmethod
-    def centred_kernel(marginal: Marginal) -> Array:
-        kernel = marginal.kernel / np.outer(marginal.atom_scale, marginal.atom_scale)
-        return doubly_centred(kernel, marginal.weights)
-
     def _batch(self, sites: Array, error: float, single: bool) -> Values:
         dtype: Any = np.float32 if single else np.float64
         return Values(to_numpy(self.pairing.mean_gram(sites, dtype)), True)
+
+
+class SecondOrder(Hsic):
+    """ETIC's leading term near independence: HSIC with a weight for each pair of modes.
+
+    It needs no iteration. Its marginals are principal features of balanced kernels.
+    """
+
+    factor_for = staticmethod(Etic.factor_for)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        rates = np.outer(self.pairing.right.weights, self.pairing.left.weights)
+        self.pairing.mode_weights = mode_weights(np.minimum(rates, _SLOWEST_MODE))
+
+
+def mode_weights(rates: Array) -> Array:
+    """In ETIC's second-order term, for the products of the two sides' eigenvalues."""
+    return 1 / (2 - 2 * rates**2)
 
 
 Kind = type[Etic] | type[Hsic]

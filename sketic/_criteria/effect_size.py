@@ -1,25 +1,118 @@
-"""The effect size: a criterion over the geometric mean of each side's with itself."""
+"""The effect size: a criterion over the geometric mean of each side's with itself.
+
+Its interval holds the values that the estimate is not too far from. The variance at a
+value is the null's, plus a part that grows as that of a squared correlation does, and
+whose height comes from each row's influence on the normalised inner product of the two
+centred kernels.
+"""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from .._marginal.variable import Variable
 from .._utils import limits
-from .._utils.arrays import Array
+from .._utils.arrays import HOST, Array
+from .._utils.checks import check_positive
 from .._utils.memory import GIB
-from .criteria import Kind
+from .criteria import Hsic, Kind
 from .sample import Sample
+from .shares import shares
 
 _MOST_PARTS = 8  # 8,000 rows give the norm to about 1%
 _BYTES_PER_PAIR = 200  # of rows, when a side is annealed against itself
+# Influence leaves out that ranks and scales are estimated. This makes up for it in
+# benchmarks/intervals.py.
+_WIDENING = 1.1
 
 
 def normalised(statistic: Any, norm: Any) -> Array:
     """In [0, 1], and 0 where a side is constant."""
     return np.clip(statistic / np.where(norm > 0, norm, np.inf), 0, 1)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An effect size with chance taken out, and how far it may be off."""
+
+    value: float = 0.0
+    null_variance: float = 0.0
+    variance: float = 0.0  # from the rows' influence; it counts the null's twice
+
+    def interval(self, confidence_level: float) -> tuple[float, float]:
+        check_positive("confidence_level", confidence_level, below=1)
+        value, floor = self.value, self.null_variance
+        if not floor:
+            return value, value
+        z = _WIDENING * ndtri((1 + confidence_level) / 2)
+        height = (
+            self.variance / (value + np.sqrt(floor / 2)) / max(1 - value, 1e-6) ** 2
+        )
+
+        def excess(size: float) -> float:
+            variance = floor + height * size * (1 - size) ** 2
+            return abs(size - value) - z * np.sqrt(variance)
+
+        low, high = (
+            brentq(excess, value, end) if excess(end) > 0 else end for end in (0.0, 1.0)
+        )
+        return float(low), float(high)
+
+
+def estimate(
+    sample: Sample, kind: Kind, method: str, excess: float, null_variance: float
+) -> Estimate:
+    """``excess`` is the effect size less its null mean; both it and the variance are
+    in units of the plain norm."""
+    n, blocks = sample.n, sample.blocks
+    marginals = sample.centred_marginals(kind, method)
+    (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
+    xy = n * shares(Hsic(marginals, sample.options, HOST)).values
+    plain = np.sqrt(xx.mean() * yy.mean())
+    # Without each row against itself, which is what inflates the norm.
+    (xx, u_xx), (yy, u_yy), (xy, u_xy) = (
+        _off_diagonal(*terms)
+        for terms in (
+            (xx, x_diagonal, x_diagonal),
+            (yy, y_diagonal, y_diagonal),
+            (xy, x_diagonal, y_diagonal),
+        )
+    )
+    if n < 4 or min(u_xx, u_yy) <= 0 or (size := np.sqrt(u_xx * u_yy)) < 1e-6 * plain:
+        return Estimate(null_variance=1.0 if plain > 0 else 0.0)
+    influence = (2 * xy - u_xy * (xx / u_xx + yy / u_yy)) / size
+    influence -= influence.mean()
+    variance = influence @ influence / n**2
+    if blocks is None:
+        null_variance = 2 / (n * (n - 3))
+    else:
+        null_variance *= (plain / size) ** 2
+        variance *= n / max(n - blocks.max() - 1, 1)  # a block's mean costs one row
+        if not sample.is_within:
+            variance = np.square(np.bincount(blocks, influence)).sum() / n**2
+    return Estimate(
+        float(np.clip(excess * plain / size, 0, 1)), null_variance, variance
+    )
+
+
+def _off_diagonal(means: Array, first: Array, second: Array) -> tuple[Array, float]:
+    """Each row's mean product of two kernels with the other rows, and the unbiased
+    mean of all; from the means over all rows, and the two diagonals."""
+    n, own = len(means), first * second
+    total = n * means.sum() - (
+        n * own.sum() - first.sum() * second.sum() / (n - 1)
+    ) / max(n - 2, 1)
+    return (n * means - own) / (n - 1), total / max(n * (n - 3), 1)
+
+
+def free_null_mean(sample: Sample, method: str) -> float:
+    """HSIC's mean over all orders."""
+    x, y = (side.with_itself()[1] for side in sample.centred_marginals(Hsic, method))
+    return float(x.mean() * y.mean() / (sample.n - 1))
 
 
 def norm(sample: Sample, kind: Kind, method: str) -> float:
@@ -29,10 +122,14 @@ def norm(sample: Sample, kind: Kind, method: str) -> float:
 
 def _with_itself(side: Variable, sample: Sample, kind: Kind, method: str) -> float:
     def value(part: Variable) -> float:
-        return Sample((part, part), options, sample.device).statistic(kind, method)[0]
+        return replace(sample, variables=(part, part), options=options).statistic(
+            kind, method
+        )[0]
 
     options = replace(sample.options.roughly(), method="auto")  # so that it may refuse
     most = limits.MOST_SITES_FOR_EXACT_NORM
+    if sample.takes_kernel_features(method):
+        return value(side)
     if side.support(method).n_atoms(side.options.bandwidth) <= most:
         with suppress(ValueError):  # it needs too much memory, or has too many outliers
             return value(side)

@@ -13,6 +13,7 @@ from .._utils.arrays import (
     Array,
     Device,
     DeviceArray,
+    inverse_rows,
     kernel_floor,
     namespace,
     row_dot,
@@ -21,13 +22,6 @@ from .._utils.arrays import (
 
 def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
     return limits.FEWEST_ROWS_PER_ATOM_FOR_TABLE * (left_atoms + right_atoms) <= n
-
-
-def _scattered(values: Array, orders: Array) -> Array:
-    """For each order, ``values`` moved to the places that it names."""
-    moved = np.empty_like(orders)
-    moved[np.arange(len(orders))[:, None], orders] = values
-    return moved
 
 
 class Pairing:
@@ -52,6 +46,8 @@ class Pairing:
         self.is_table = square and fits_table(self.n, x.n_atoms, y.n_atoms)
         is_wide = self.right.n_atoms > limits.MOST_ATOMS_TO_FACTOR
         self.has_dense_gram = square and is_wide
+        # The weight of each pair of modes, right by left, if not just their signs.
+        self.mode_weights: Array | None = None
         self._arrays: dict[tuple[str, Any], DeviceArray] = {}
 
     @property
@@ -75,7 +71,7 @@ class Pairing:
     def right_sites(self, orders: Array) -> Array:
         """For each order, the right site of each pair."""
         if self.swapped:
-            return _scattered(self.right.index, orders).take(self.rows, axis=1)
+            orders = inverse_rows(orders)
         return self.right.index.take(orders.take(self.rows, axis=1))
 
     def _array(self, name: str, dtype: Any) -> DeviceArray:
@@ -184,20 +180,25 @@ class Pairing:
             matrix = self.device.take(flat, rows, 0)
             matrix *= self._left_gram(dtype)
             return DenseGram(weights, matrix)
+        signs = self.right.factors[1][:, None]
         if self.left.is_square and 2 * self.left.n_atoms > self.n:
             left: tuple[DeviceArray, ...] = (self._left_gram(dtype),)
         else:
-            factor, signs = self._array("left_factor", dtype), self.left.factors[1]
-            signed = factor if signs.min() > 0 else factor * self._put(signs, dtype)
-            left = (signed, factor.T)
+            factor, signs = (
+                self._array("left_factor", dtype),
+                signs * self.left.factors[1],
+            )
+            left = factor, factor.T
+        signs = signs if self.mode_weights is None else self.mode_weights
         right = self._gather("right_factor", sites, dtype)
-        signs = self._put(self.right.factors[1][:, None, None], dtype)
-        return FactoredGram(weights, left, right, signs)
+        return FactoredGram(weights, left, right, self._put(signs[:, None], dtype))
 
     def mean_gram(self, sites: Array, dtype: Any) -> DeviceArray:
         """The mean of each order's kernel between pairs."""
         if self.is_table or not self.has_dense_gram:
             gram = self.gram(sites, dtype)
+            if isinstance(gram, FactoredGram) and len(gram.left) == 2:
+                return gram.mean()
             return row_dot(gram.weights, gram.apply(gram.weights))
         # A trace of two gathers of rows, which are quicker than one of columns.
         right = self.device.take(self._array("right_gram", dtype), sites, 0)

@@ -1,5 +1,6 @@
 """A paired sample: chooses a method that fits, and builds criteria on it."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from .._utils import limits
 from .._utils.arrays import HOST, Array, Device
 from .._utils.memory import GIB, check_memory
 from .._utils.parallel import workers_sharing_memory
-from .criteria import Criterion, Etic, Kind
+from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
 from .pairing import fits_table
 
 _ALTERNATIVES = (
@@ -60,6 +61,7 @@ class Sample:
     variables: tuple[Variable, ...]
     options: Options
     device: Device = HOST
+    is_within: bool = False  # whether the blocks' own effect is taken out
 
     @classmethod
     def of(
@@ -69,15 +71,16 @@ class Sample:
         seed: int = 0,
         blocks: Array | None = None,
         device: Device = HOST,
+        is_within: bool = False,
     ) -> "Sample":
         parts = zip(tables, options.variables, strict=True)
         variables = tuple(Variable(*part, seed, blocks) for part in parts)
-        return cls(variables, options, device)
+        return cls(variables, options, device, is_within and blocks is not None)
 
     def with_options(self, options: Options) -> "Sample":
         parts = zip(self.variables, options.variables, strict=True)
         variables = tuple(replace(variable, options=own) for variable, own in parts)
-        return Sample(variables, options, self.device)
+        return replace(self, variables=variables, options=options)
 
     @property
     def n(self) -> int:
@@ -101,46 +104,72 @@ class Sample:
     def _check_memory(self, n_bytes: float) -> None:
         check_memory(n_bytes, self.options.memory_limit, _ALTERNATIVES)
 
+    def takes_kernel_features(self, method: str) -> bool:
+        return self.is_within or method == "kernel_features"
+
+    def method_name(self, kind: Kind, method: str) -> str:
+        """What a user is told."""
+        is_expanded = kind is Etic and self.takes_kernel_features(method)
+        return "second_order" if is_expanded else method
+
+    def centred_marginals(self, kind: Kind, method: str) -> list[Marginal]:
+        if self.takes_kernel_features(method):
+            return [
+                v.modes(method, kind.is_balanced, self.is_within)
+                for v in self.variables
+            ]
+        return [side.centred(method, kind.is_balanced) for side in self.variables]
+
     def criterion(self, kind: Kind, method: str, n_workers: int = 1) -> Criterion:
         """The criterion by the given method, or a refusal if it would not fit."""
-        self._check_memory(self.shape(method).n_bytes(n_workers))
-        marginals = [side.marginal(method) for side in self.variables]
-        return kind(marginals, self.options, self.device)
+        if method != "kernel_features":  # those are as many as fit
+            self._check_memory(self.shape(method).n_bytes(n_workers))
+        if kind is Etic and not self.takes_kernel_features(method):
+            marginals = [side.marginal(method) for side in self.variables]
+            return Etic(marginals, self.options, self.device)
+        build = SecondOrder if kind is Etic else Hsic
+        return build(self.centred_marginals(kind, method), self.options, self.device)
+
+    def has_few_atoms(self) -> bool:
+        """Whether landmarks would be no fewer than the atoms."""
+        counts = (side.options.n_components for side in self.variables)
+        return all(map(operator.le, self.shape("exact").atoms, counts))
 
     def method_to_solve_once(self) -> str:
         """The method for a single solve and the kernels' eigenvalues."""
         method = self.options.method
         if method == "auto":
             fits = self.shape("exact").n_bytes() <= self.options.memory_limit * GIB
-            return "exact" if fits else "landmarks"
+            return "exact" if fits else "kernel_features"
         self._check_memory(self.shape(method).n_bytes())
         return method
 
     def criterion_to_permute(
-        self, kind: Kind, n_jobs: int | None, may_anneal: bool = True
+        self, kind: Kind, n_jobs: int | None
     ) -> tuple[Criterion, str, int | None]:
         """A criterion for many permutations, its method, and the jobs that fit."""
         method, limit = self.options.method, self.options.memory_limit
         n_workers = workers_sharing_memory(n_jobs)
         if method != "auto":
             return self.criterion(kind, method, n_workers), method, n_jobs
-        shape, method = self.shape("exact"), "exact"
-        may_anneal = may_anneal and shape.rows <= limits.MOST_ROWS_TO_ANNEAL_NULL
+        shape = self.shape("exact")
         is_quick = shape.is_quick_to_permute(kind, limit)
-        criterion = self.criterion(kind, method) if is_quick else None
-        if criterion is None or (not may_anneal and criterion.stalls()):
-            shape, method = self.shape("landmarks"), "landmarks"
-            criterion = self.criterion(kind, method)
-        # Workers give way rather than the method, so n_jobs never changes a result.
-        while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
-            n_jobs = n_workers = n_workers - 1
-        return criterion, method, n_jobs
+        if is_quick and (not self.is_within or self.has_few_atoms()):
+            criterion = self.criterion(kind, "exact")
+            if shape.rows <= limits.MOST_ROWS_TO_ANNEAL_NULL or not criterion.stalls():
+                # Workers give way, not the method, so n_jobs never changes a result.
+                while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
+                    n_jobs = n_workers = n_workers - 1
+                return criterion, "exact", n_jobs
+        return self.criterion(kind, "kernel_features"), "kernel_features", n_jobs
 
     def statistic(self, kind: Kind, method: str) -> tuple[float, bool]:
         """The criterion's value, and whether its solve converged."""
         supports = [side.support(method) for side in self.variables]
         if any(len(support.weights) == 1 for support in supports):
             return 0.0, True
+        if self.takes_kernel_features(method):
+            return self.criterion(kind, method).observed()
         sets = [len(s.weights) for s in supports if not isinstance(s, Line)]
         can_thin = len(sets) < 2 and sum(sets) <= limits.MOST_SITES_TO_THIN
         if can_thin and self.n >= limits.FEWEST_ROWS_TO_THIN:
@@ -174,4 +203,6 @@ class Sample:
         for marginal, support, values in zip(marginals, supports, places, strict=True):
             if not isinstance(support, Line):
                 marginal.index = values.astype(int)
+        if kind is Hsic:
+            marginals = [marginal.centred() for marginal in marginals]
         return kind(marginals, self.options, self.device, weights)

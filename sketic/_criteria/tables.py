@@ -18,7 +18,7 @@ from .._solver.ladder import ROUNDING, Ladder
 from .._solver.problems import Table
 from .._utils import limits
 from .._utils.arrays import Array, slices
-from .criteria import Etic
+from .criteria import Etic, mode_weights
 from .sample import Sample
 
 _REFINEMENT = 1.7  # times the nodes; most tables that went negative then do not
@@ -102,7 +102,9 @@ def second_order(
     if owners is not None:
         alpha, left = alpha[owners], left[owners]
     rates = np.minimum(alpha[:, :, None] * beta[:, None], 1 - 1e-6)
-    values = ((left.mT @ deviations @ right) ** 2 / (2 - 2 * rates**2)).sum(axis=(1, 2))
+    values = ((left.mT @ deviations @ right) ** 2 * mode_weights(rates)).sum(
+        axis=(1, 2)
+    )
     return np.where(values < ROUNDING, 0, values)
 
 

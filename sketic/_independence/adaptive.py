@@ -1,6 +1,7 @@
 """One valid p-value over many tests, on shared permutations."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,13 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
+from .._criteria.criteria import Hsic
+from .._criteria.effect_size import free_null_mean
 from .._criteria.sample import Sample
+from .._criteria.view_pairs import WEIGHTS, ViewPairs
 from .._input.encoding import row_codes
 from .._input.options import DEFAULTS, Options
+from .._marginal.views import Views, as_points
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import (
     N_SCORE_ORDERS,
@@ -19,11 +24,13 @@ from .._null.permutation import (
     orders_for,
     standardised,
 )
+from .._utils import limits
+from .._utils.arrays import HOST
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .base import BaseTest
-from .default_tests import default_tests
+from .findings import finding, leading_columns, nearest_test
 from .refitted import Refitted
 from .single import CriterionTest, ETICTest
 
@@ -31,11 +38,12 @@ from .single import CriterionTest, ETICTest
 @documented
 @dataclass(eq=False, repr=False)
 class AdaptiveTest(BaseTest):
-    """The recommended test: many statistics and bandwidths, one valid p-value.
+    """The recommended test: many ways to look at the data, and one valid p-value.
 
-    Every candidate runs on the same permutations, and is standardised over others. The
-    largest z-score is then compared with the largest on each permutation, so trying
-    more candidates does not raise the rate of false positives.
+    By default it compares *views* of the two variables: their trends, spreads, shapes
+    and neighbourhoods. With ``tests`` or ``param_grid`` it compares those candidates.
+    All run on the same permutations, and their best z-scores are compared with the best
+    on each permutation, so trying more does not raise the rate of false positives.
 
     Parameters
     ----------
@@ -43,8 +51,8 @@ class AdaptiveTest(BaseTest):
         :class:`ETICTest` and :class:`HSICTest` objects, or pipelines that end in one.
         A pipeline is refitted on each permutation; its steps get ``blocks`` if they
         take them, and a seed if they have none. The tests' own options for the null
-        are not used. None gives a mix of ETIC and HSIC, on raw and ranked columns,
-        or a plain ``ETICTest()`` if ``param_grid`` is set.
+        are not used. None gives the views, or a plain ``ETICTest()`` if ``param_grid``
+        is set.
     param_grid : dict or list of dicts, default=None
         As in ``GridSearchCV``; it is applied to each of ``tests``.
     {permutations, random_state, workers}
@@ -52,29 +60,34 @@ class AdaptiveTest(BaseTest):
     Attributes
     ----------
     statistic_ : float
-        The largest z-score.
+        A weighted soft maximum of the views' z-scores, or the candidates' largest.
     pvalue_ : float
         Valid although the best candidate was chosen on the same rows.
     critical_value_ : float
         The test rejects at ``alpha`` when the statistic exceeds this.
     null_distribution_ : ndarray
-        The largest z-score on each permutation.
+        The statistic on each permutation.
     null_ : {"permutation", "enumeration"}
         The null that was used.
     effect_size_, null_effect_size_ : float
-        The best candidate's effect size, and its mean under independence.
+        The effect size, and its mean under independence. For the views it is always
+        that of ``HSICTest(marginals="rank")``; otherwise it is the best candidate's.
+    {corrected}
     method_ : str
-        The approximate method that any candidate used, or ``"exact"``.
+        ``"views"``; or the approximate method that any candidate used, or ``"exact"``.
     best_index_ : int
-        The best candidate's row in ``results_``.
+        The best row of ``results_``.
     best_params_ : dict
-        Its point of ``param_grid``; without a grid, its bandwidths and other options.
+        Its point of ``param_grid``; without a grid, the options of ``best_estimator_``.
     best_estimator_ : estimator
-        The best candidate, unfitted: its own p-value on these rows is not valid.
+        The best candidate, or the plain test nearest to the best pair of views. It is
+        unfitted: its own p-value on these rows is not valid.
     results_ : dict of arrays
-        One row for each candidate, ready for ``pandas.DataFrame``: ``test``,
-        ``params``, ``param_*``, ``method``, ``statistic``, ``z_score``, and
-        ``pvalue``, which is adjusted for all the candidates.
+        One row for each pair of views or candidate, ready for ``pandas.DataFrame``:
+        ``test``, ``params``, ``method``, ``statistic``, ``z_score``, and ``pvalue``,
+        which is adjusted for all the rows. Candidates add ``param_*``. Views add
+        ``finding``, in words, and ``columns_x`` and ``columns_y``: for the best row and
+        the significant ones, the columns that count most, where the view can tell.
     {features_in}
 
     Examples
@@ -100,7 +113,87 @@ class AdaptiveTest(BaseTest):
                 "AdaptiveTest compares its candidates on permutations, so "
                 "n_permutations must be at least 1; got 0."
             )
-        tests, params = zip(*self._candidates(sample), strict=True)
+        if self._given_tests():
+            self._fit_candidates(sample, X, y)
+        else:
+            self._fit_views(sample)
+
+    def _view_pairs(
+        self, sample: Sample, count: int, *weights: Any
+    ) -> tuple[ViewPairs, Orders]:
+        blocks = sample.blocks if sample.is_within else None
+        sides = [Views(variable, blocks) for variable in sample.variables]
+        scheme = scheme_of(sample.n, sample.blocks, self.permute)
+        orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
+        return ViewPairs(sides, *weights), orders
+
+    def _fit_views(self, sample: Sample) -> None:
+        statistic, orders = self._view_pairs(sample, self.n_permutations)
+        identity = np.arange(sample.n)[None]
+        if sample.blocks is not None:
+            batches = chain(
+                orders.for_moments().batches(), [identity] * orders.is_exhaustive
+            )
+            statistic.standardise_on(np.hstack(list(map(statistic.z_scores, batches))))
+        null = self._permute([statistic], orders, Workers(self.n_jobs, self.verbose))
+        self._store_null(np.append(null.observed, null.draws))
+        scores, pairs = statistic.z_scores(identity)[:, 0], statistic.pairs
+        weighted = scores + statistic.log_weights
+        best, pvalues = int(weighted.argmax()), null.pvalues_of(weighted)
+        pvalues[best] = self.pvalue_
+        is_shown = (pvalues <= self.alpha) | (np.arange(len(pairs)) == best)
+        tables = [side.table for side in statistic.sides]
+        tests = list(map(nearest_test, pairs))
+        self.results_: dict[str, Any] = {
+            "test": np.array([f"{x} and {y}" for x, y in pairs]),
+            "finding": np.array([finding(pair, tables) for pair in pairs]),
+            **{
+                f"columns_{name}": [
+                    leading_columns(statistic, pair, side) if shown else []
+                    for pair, shown in zip(pairs, is_shown, strict=True)
+                ]
+                for side, name in enumerate("xy")
+            },
+            "params": list(map(_chosen_options, tests)),
+            "method": np.full(len(pairs), "views"),
+            "statistic": weighted,
+            "z_score": scores,
+            "pvalue": pvalues,
+        }
+        self.best_index_, self.best_estimator_ = best, tests[best]
+        self.best_params_, self._best_views = self.results_["params"][best], pairs[best]
+        self._widths, self._method = [table.width for table in tables], None
+        observed = float(null.observed[0])
+        del statistic, null  # frees the views
+        self._store_rank_effect(sample)
+        self.method_, self.statistic_ = "views", observed
+
+    def _store_rank_effect(self, sample: Sample) -> None:
+        tables = (variable.columns for variable in sample.variables)
+        pooled = tuple(map(as_points, tables))
+        options = Options.of(marginals="rank")
+        sample = Sample.of(
+            pooled, options, self._seed, sample.blocks, HOST, sample.is_within
+        )
+        most = 0 if sample.is_within else limits.MOST_SITES_FOR_EXACT_EFFECT
+        is_small = (
+            max(sample.shape("exact").atoms) <= most
+            and sample.n <= limits.MOST_ROWS_FOR_EXACT_TEST
+        )
+        method = "exact" if is_small else "kernel_features"
+        criterion = sample.criterion(Hsic, method)
+        if sample.blocks is None:
+            moments = free_null_mean(sample, method), 0.0
+        else:
+            orders = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute)
+            null = np.concatenate(
+                [criterion.values(batch).values for batch in orders.batches()]
+            )
+            moments = null.mean(), null.var()
+        self._store_effect_size(sample, Hsic, method, criterion.observed()[0], moments)
+
+    def _fit_candidates(self, sample: Sample, X: Any, y: Any) -> None:
+        tests, params = zip(*self._candidates(), strict=True)
         built = [self._statistic(test, sample, X, y) for test in tests]
         statistics, methods, jobs = zip(*built, strict=True)
         limited = [n_jobs for n_jobs in jobs if n_jobs != self.n_jobs]
@@ -118,10 +211,19 @@ class AdaptiveTest(BaseTest):
         if isinstance(test := tests[best], Pipeline):
             sample, test = statistics[best].sample(np.arange(sample.n)), test[-1]
         sample = sample.with_options(Options.pick(vars(test)))
-        sizes = null.observed[best], null.distributions[best].mean()
-        self._store_effect_size(sample, test._kind, methods[best], *sizes)
+        own, self._method, self._best_views = (
+            null.distributions[best],
+            methods[best],
+            None,
+        )
+        moments = own.mean(), own.var()
+        self._store_effect_size(
+            sample, test._kind, self._method, null.observed[best], moments
+        )
+        kinds = ((t[-1] if isinstance(t, Pipeline) else t)._kind for t in tests)
+        methods = tuple(map(sample.method_name, kinds, methods))
         self.method_ = max(methods, key=lambda method: method != "exact")
-        self.results_: dict[str, Any] = {
+        self.results_ = {
             "test": np.array([type(test).__name__ for test in tests]),
             "params": list(params),
             **{
@@ -131,12 +233,17 @@ class AdaptiveTest(BaseTest):
             "method": np.array(methods),
             "statistic": null.observed,
             "z_score": scores,
-            "pvalue": null.pvalues,
+            "pvalue": null.pvalues_of(null.z_scores),
         }
         self.statistic_ = float(scores[best]) + 0.0
 
     @one_blas_thread()
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
+        if self._best_views:
+            pairs, orders = self._view_pairs(
+                sample, N_SCORE_ORDERS, {self._best_views: WEIGHTS[self._best_views]}
+            )
+            return PermutationNull([pairs], orders).z_score(Workers(self.n_jobs))
         statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
         orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)
         return PermutationNull([statistic], orders).z_score(Workers(n_jobs))
@@ -165,8 +272,8 @@ class AdaptiveTest(BaseTest):
             )
         return tests
 
-    def _candidates(self, sample: Sample) -> list[tuple[Any, dict[str, Any]]]:
-        tests = self._given_tests() or default_tests(sample, self.permute)
+    def _candidates(self) -> list[tuple[Any, dict[str, Any]]]:
+        tests = self._given_tests()
         if not self.param_grid:
             return [(clone(test), _chosen_options(test)) for test in tests]
         return [
@@ -179,13 +286,21 @@ class AdaptiveTest(BaseTest):
         self, test: Any, sample: Sample, X: Any, y: Any
     ) -> tuple[Statistic, str, int | None]:
         if isinstance(test, Pipeline):
-            refitted = Refitted(test, X, y, sample, self.permute)
+            refitted = Refitted(test, X, y, sample)
             return refitted, refitted.method, self.n_jobs
-        may_anneal = self.tests is not None or bool(self.param_grid)
         sample = sample.with_options(Options.pick(vars(test)))
-        return sample.criterion_to_permute(test._kind, self.n_jobs, may_anneal)
+        return sample.criterion_to_permute(test._kind, self.n_jobs)
 
     def _summary_rows(self) -> dict[str, str]:
+        if self._best_views:
+            if (self.pvalue_ or 0) > self.alpha:
+                return {"finding": "no evidence of dependence"}
+            rows = {"finding": str(self.results_["finding"][self.best_index_])}
+            for name, width in zip("Xy", self._widths, strict=True):
+                columns = self.results_[f"columns_{name.lower()}"][self.best_index_]
+                if columns and width > 1:
+                    rows[f"columns of {name}"] = ", ".join(map(str, columns))
+            return rows
         best = " ".join(repr(self.best_estimator_).split())
         return {f"best of {len(self.results_['test'])}": best}
 

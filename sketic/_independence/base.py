@@ -8,7 +8,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._criteria.criteria import Kind
-from .._criteria.effect_size import norm, normalised
+from .._criteria.effect_size import Estimate, estimate, norm, normalised
 from .._criteria.sample import Sample
 from .._input.blocks import is_constant_within, read_blocks
 from .._input.options import Options
@@ -41,6 +41,10 @@ class _Results:
     null_distribution_: Array | None
     null_: str | None
     method_: str
+    effect_size_: float
+    null_effect_size_: float | None
+    corrected_effect_size_: float | None
+    _estimate: Estimate | None
 
 
 @documented
@@ -80,7 +84,7 @@ class BaseTest(_Results, SupervisedEstimator):
             The site, batch or subject of each row: see ``permute``.
         {returns_self}
         """
-        require_table(X, ", or call etic_test(x, y)")
+        require_table(X, ", or call independence_test(x, y) or etic_test(x, y)")
         sample = self._start(X, y, blocks)
         validate_data(self, X, y, skip_check_array=True)
         self._fit(sample, X, y)
@@ -107,6 +111,11 @@ class BaseTest(_Results, SupervisedEstimator):
             validate_data(self, X, skip_check_array=True, reset=False)
         return self._score(self._sample(X, y, blocks), X, y)
 
+    def _fit_vectors(self, x: Any, y: Any, blocks: Any = None) -> Any:
+        """``fit`` for the functions, which take one-dimensional data too."""
+        self._fit(self._start(x, y, blocks), x, y)
+        return self
+
     def _start(self, X: Any, y: Any, blocks: Any) -> Sample:
         check_count("n_permutations", self.n_permutations, 0)
         stopping = self.early_stopping
@@ -131,7 +140,7 @@ class BaseTest(_Results, SupervisedEstimator):
                     f"{table.name} is constant within every block, so permute='within' "
                     "has nothing to shuffle. Use permute='whole' to exchange blocks."
                 )
-        return Sample.of(tables, options, self._seed, codes, device)
+        return Sample.of(tables, options, self._seed, codes, device, is_within)
 
     def _permute(
         self, statistics: Any, orders: Orders, workers: Workers
@@ -139,7 +148,7 @@ class BaseTest(_Results, SupervisedEstimator):
         with one_blas_thread():
             null = PermutationNull(statistics, orders)
             null.test(workers, self.alpha, self.early_stopping)
-        self.pvalue_ = float(null.pvalues.min())
+        self.pvalue_ = float(null.pvalues_of(null.z_scores).min())
         self.null_ = "enumeration" if orders.is_exhaustive else "permutation"
         return null
 
@@ -149,11 +158,40 @@ class BaseTest(_Results, SupervisedEstimator):
         self.null_distribution_ = values[self.null_ == "permutation" :]
 
     def _store_effect_size(
-        self, sample: Sample, kind: Kind, method: str, statistic: float, chance: Any
+        self, sample: Sample, kind: Kind, method: str, statistic: float, null: Any
     ) -> None:
+        """``null`` has the statistic's mean and variance by chance, if they are known."""
         size = norm(sample, kind, method)
         self.effect_size_ = float(normalised(statistic, size))
-        self.null_effect_size_ = chance and float(normalised(chance, size))
+        self.null_effect_size_ = self.corrected_effect_size_ = self._estimate = None
+        if null is not None:
+            self.null_effect_size_ = float(normalised(null[0], size))
+            scaled = (
+                (statistic - null[0]) / (size or np.inf),
+                null[1] / (size or np.inf) ** 2,
+            )
+            self._estimate = estimate(sample, kind, method, *scaled)
+            self.corrected_effect_size_ = self._estimate.value
+
+    def confidence_interval(
+        self, confidence_level: float = 0.95
+    ) -> tuple[float, float]:
+        """An interval for the effect size in the population.
+
+        Parameters
+        ----------
+        confidence_level : float, default=0.95
+            How often such an interval holds the true value. It is approximate.
+
+        Returns
+        -------
+        low, high : float
+            Around ``corrected_effect_size_``, and within [0, 1].
+        """
+        check_is_fitted(self)
+        if self._estimate is None:
+            raise ValueError("An interval needs the null. Set n_permutations above 0.")
+        return self._estimate.interval(confidence_level)
 
     def _summary_rows(self) -> dict[str, str]:
         return {}
@@ -173,6 +211,9 @@ class BaseTest(_Results, SupervisedEstimator):
             rows["p-value"] = "not computed (n_permutations=0)"
         else:
             rows["effect size"] += f" ({self.null_effect_size_:.3f} by chance)"
+            low, high = self.confidence_interval()
+            interval = f"95% interval {low:.3f} to {high:.3f}"
+            rows["less chance"] = f"{self.corrected_effect_size_:.3f} ({interval})"
             rows["p-value"] = f"{self.pvalue_:.3g}"
             level = f"alpha={self.alpha:g}"
             rows["critical value"] = f"{self.critical_value_:.4g} at {level}"

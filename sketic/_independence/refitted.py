@@ -16,7 +16,7 @@ from .._criteria.sample import Sample, Shape
 from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
-from .._utils.arrays import Array
+from .._utils.arrays import HOST, Array
 
 
 class Refitted:
@@ -25,9 +25,7 @@ class Refitted:
     cost = 1e7  # even a quick step takes milliseconds
     is_adjustable = False
 
-    def __init__(
-        self, pipeline: Pipeline, X: Any, y: Any, sample: Sample, permute: str
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, X: Any, y: Any, sample: Sample) -> None:
         self.X, self.y = X, y.toarray() if sparse.issparse(y) else y
         self.seed, self.blocks = sample.variables[0].seed, sample.blocks
         self.kind, self.options = pipeline[-1]._kind, Options.pick(vars(pipeline[-1]))
@@ -37,14 +35,16 @@ class Refitted:
             for _, step in pipeline.steps[:-1]
             if step is not None and step != "passthrough"
         ]
-        self.passes_blocks = self.blocks is not None and permute == "within"
+        self.is_within = sample.is_within
         if self.method == "auto":
             # What the steps return depends on the order, so assume the most they can.
             target = sample.with_options(self.options).variables[1]
             atoms = [sample.n, target.support().n_atoms(target.options.bandwidth)]
             shape = Shape(sample.n, atoms, sample.n * sum(atoms))
             is_quick = shape.is_quick_to_permute(self.kind, self.options.memory_limit)
-            self.method = "exact" if is_quick else "landmarks"
+            self.method = (
+                "exact" if is_quick and not sample.is_within else "kernel_features"
+            )
         self.options = replace(self.options, method=self.method)  # no order may refuse
 
     def sample(self, order: Array) -> Sample:
@@ -53,12 +53,14 @@ class Refitted:
             y = np.asarray(y)[:, order]
         X = read_columns(self._transformed(y), "the transformed X")
         tables = X, read_columns(y, "y")
-        return Sample.of(tables, self.options, self.seed, self.blocks)
+        return Sample.of(
+            tables, self.options, self.seed, self.blocks, HOST, self.is_within
+        )
 
     def _transformed(self, y: Any) -> Any:
         X = self.X
         for step in map(clone, self.steps):
-            takes_blocks = self.passes_blocks and has_fit_parameter(step, "blocks")
+            takes_blocks = self.is_within and has_fit_parameter(step, "blocks")
             metadata = {"blocks": self.blocks} if takes_blocks else {}
             if not hasattr(step, "get_support"):
                 X = step.fit_transform(X, y, **metadata)

@@ -1,6 +1,6 @@
 """Independence tests of one statistic at one pair of bandwidths."""
 
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +13,6 @@ from .._null.permutation import orders_for, score_sample
 from .._null.sample_asymptotic import SampleNull
 from .._solver.ladder import warn_unless
 from .._utils import limits
-from .._utils.arrays import Array
 from .._utils.checks import check_choice
 from .._utils.docs import documented
 from .._utils.parallel import Workers
@@ -52,14 +51,17 @@ class CriterionTest(BaseTest):
         self.null_ = self.null_distribution_ = None
         with blas_threads_for(sample.n):
             if (null := self._asymptotic_null(sample)) is None:
-                statistic, chance = self._fit_permutations(sample)
+                statistic, moments = self._fit_permutations(sample)
             else:
-                statistic, converged = sample.statistic(self._kind, self.method_)
+                statistic, converged = sample.statistic(self._kind, self._method)
                 warn_unless(converged)
                 self.pvalue_, self.null_ = null.pvalue(statistic), "asymptotic"
                 self.critical_value_ = null.critical_value(self.alpha)
-                chance = null.mean
-            self._store_effect_size(sample, self._kind, self.method_, statistic, chance)
+                moments = null.mean, 0.0  # the variance is needed only with blocks
+            self._store_effect_size(
+                sample, self._kind, self._method, statistic, moments
+            )
+        self.method_ = sample.method_name(self._kind, self._method)
         self.statistic_ = statistic
 
     def _asymptotic_null(self, sample: Sample) -> SampleNull | None:
@@ -68,17 +70,17 @@ class CriterionTest(BaseTest):
                 raise ValueError(
                     "null='asymptotic' does not hold with blocks. Use 'permutation'."
                 )
-            self.method_ = sample.method_to_solve_once()
-            return SampleNull(sample, self._kind, self.method_)
+            self._method = sample.method_to_solve_once()
+            return SampleNull(sample, self._kind, self._method)
         is_open = self.null == "auto" and self.n_permutations and sample.blocks is None
         if not is_open or sample.n <= limits.MOST_ROWS_TO_PREFER_PERMUTING:
             return None
-        self.method_ = "exact"
+        self._method = "exact"
         return SampleNull.if_it_holds(sample, self._kind)
 
-    def _fit_permutations(self, sample: Sample) -> tuple[float, float | None]:
-        """The statistic, and its mean under the null."""
-        criterion, self.method_, n_jobs = sample.criterion_to_permute(
+    def _fit_permutations(self, sample: Sample) -> tuple[float, Any]:
+        """The statistic, and its mean and variance under the null."""
+        criterion, self._method, n_jobs = sample.criterion_to_permute(
             self._kind, self.n_jobs if self.n_permutations else 1
         )
         if not self.n_permutations:
@@ -88,7 +90,10 @@ class CriterionTest(BaseTest):
         orders = orders_for(sample, self.n_permutations, self.permute)
         null = self._permute([criterion], orders, Workers(n_jobs, self.verbose))
         self._store_null(np.append(null.observed, null.draws))
-        return float(null.observed[0]), float(null.distributions.mean())
+        return float(null.observed[0]), (
+            null.distributions.mean(),
+            null.distributions.var(),
+        )
 
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         return score_sample(sample, self._kind, self.n_jobs, self.permute)
@@ -106,7 +111,8 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
         ``"auto"`` is exact unless permuting would be slow: above about 1,000 rows
         with several columns on both sides, 20,000 rows of one column, or 100 rows
-        with outliers that stall the solver. Then it takes landmarks.
+        with outliers that stall the solver. Then it takes kernel features, and ETIC
+        its second-order term.
     n_components, tol, max_iter
         As in :func:`etic`.
     {memory_limit}
@@ -127,15 +133,19 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
         The test rejects at ``alpha`` when the statistic exceeds this.
     effect_size_ : float
         The statistic over the geometric mean of each side's with itself, in [0, 1].
+        When rows are permuted within blocks, it is the effect within them.
     null_effect_size_ : float or None
         The mean effect size under independence; large for few rows or many columns.
+    {corrected}
     null_distribution_ : ndarray or None
         The permuted statistics, each to about 1% of their standard deviation. There are
         fewer than ``n_permutations`` after an early stop.
     null_ : {"permutation", "enumeration", "asymptotic"} or None
         The null that was used.
-    method_ : {"exact", "random_features", "landmarks"}
-        The method that was used.
+    method_ : str
+        The method that was used. Besides those that ``method`` takes, it may be
+        ``"kernel_features"`` for HSIC, or ``"second_order"`` for ETIC, which is also
+        what ETIC takes within blocks.
     {features_in}
 
     See Also
@@ -162,54 +172,3 @@ class ETICTest(CriterionTest):
 class HSICTest(CriterionTest):
     __doc__ = _REFERENCE.replace("NAME", "HSICTest").replace("FUNCTION", "hsic")
     _kind = Hsic
-
-
-@dataclass(frozen=True)
-class ETICResult:
-    """The result of :func:`etic_test`; it unpacks as ``statistic, pvalue``.
-
-    Attributes
-    ----------
-    statistic, pvalue, effect_size, critical_value, method, null_distribution
-        As the attributes of :class:`ETICTest` with the same names.
-    """
-
-    statistic: float
-    pvalue: float | None
-    effect_size: float
-    critical_value: float | None
-    method: str
-    null_distribution: Array | None = field(repr=False)
-
-    def __iter__(self) -> Any:
-        return iter((self.statistic, self.pvalue))
-
-
-def etic_test(x: Any, y: Any, *, blocks: Any = None, **options: Any) -> ETICResult:
-    """Test the independence of two samples in one call.
-
-    Parameters
-    ----------
-    x, y : array-like of shape (n_samples,) or (n_samples, n_columns)
-        Paired samples.
-    blocks : array-like of shape (n_samples,), default=None
-        The site, batch or subject of each row.
-    **options
-        Any parameter of :class:`ETICTest`.
-
-    Returns
-    -------
-    ETICResult
-        With ``statistic``, ``pvalue`` and ``null_distribution``, as in SciPy.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sketic import etic_test
-    >>> x = np.linspace(-1, 1, 50)
-    >>> etic_test(x, x**2, random_state=0).pvalue
-    0.001
-    """
-    test = ETICTest(**options)
-    test._fit(test._start(x, y, blocks), x, y)
-    return ETICResult(*(getattr(test, f"{each.name}_") for each in fields(ETICResult)))

@@ -22,7 +22,21 @@ _LONGEST_RUN_TO_RANK_WITHIN = 0.1
 def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None:
     if blocks is None:
         return None
-    return row_codes(read_beside(blocks, "blocks", other, other_columns).values)
+    if isinstance(blocks, str):
+        raise ValueError(
+            f"blocks must hold each row's block, not the name {blocks!r}. Pass "
+            f"blocks=frame[{blocks!r}], or given= if that column is continuous."
+        )
+    values = read_beside(blocks, "blocks", other, other_columns).dense()
+    codes = row_codes(values)
+    n_alone = np.count_nonzero(np.bincount(codes) == 1)
+    if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
+        raise ValueError(
+            f"blocks looks continuous: {n_alone} of its {len(codes)} rows are alone in "
+            "their block. To adjust for such a variable, pass it as given= to "
+            "independence_test or ConditionalTest."
+        )
+    return codes
 
 
 def is_constant_within(blocks: Array, columns: Columns) -> bool:

@@ -90,16 +90,16 @@ def pooled(counts: Array, most: int) -> Array:
     return np.where(counts > 1, rank, most).clip(max=most - 1)
 
 
-def pool_levels(table: Columns, always: bool = False) -> Columns:
+def pool_levels(table: Columns, always: bool = False, most: int = 0) -> Columns:
     """Pool identifiers and very wide categories, or else every category."""
     if not table.categorical.any():
         return table
-    values = table.values.copy(order="F")
+    values, most = table.values.copy(order="F"), most or limits.MOST_LEVELS
     for position in np.flatnonzero(table.categorical):
         column = values[:, position]
         present = ~np.isnan(column)
         codes = column[present].astype(np.intp)
         counts = np.bincount(codes, minlength=1)
-        if always or counts.max() <= 1 or np.count_nonzero(counts) > limits.MOST_LEVELS:
-            column[present] = pooled(counts, limits.MOST_LEVELS)[codes]
+        if always or counts.max() <= 1 or np.count_nonzero(counts) > most:
+            column[present] = pooled(counts, most)[codes]
     return replace(table, values=values)

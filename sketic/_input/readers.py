@@ -1,5 +1,6 @@
 """Turn whatever users hold into checked columns, once."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ def read_columns(data: Any, name: str, *, allow_gaps: bool = False) -> Columns:
         raise ValueError(
             f"This requires {name} to be passed, but the target {name} is None."
         )
+    if isinstance(data, Columns):
+        return data
     data = on_host(data)
     frame = as_frame(data, name)
     if sparse.issparse(data):
@@ -64,6 +67,48 @@ def read_beside(data: Any, name: str, other: Any, other_columns: Columns) -> Col
             f"{name}.to_numpy() to pair them by position."
         )
     return columns
+
+
+def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
+    """The rows of some samples in one container, and each row's sample as a label."""
+    if len(samples) < 2:
+        raise ValueError(
+            f"Comparing needs at least 2 samples; got {len(samples)}. Pass each as its "
+            "own argument, or unpack a list with *."
+        )
+    names = [f"sample {number}" for number in range(1, len(samples) + 1)]
+    tables = list(map(read_columns, samples, names))
+    for table in tables[1:]:
+        first = tables[0]
+        is_named = first.labels and table.labels
+        if table.width != first.width or (is_named and table.labels != first.labels):
+            raise ValueError(
+                f"{table.name} must have the columns of {first.name}, in their order: "
+                f"{first.labels or first.width}; got {table.labels or table.width}."
+            )
+        if (differs := table.categorical != first.categorical).any():
+            raise ValueError(
+                f"{table.describe(int(differs.argmax()))} and the same column of "
+                f"{first.name} must both hold numbers, or both categories."
+            )
+    groups = np.repeat(names, list(map(len, tables)))
+    if all(sparse.issparse(table.values) for table in tables):
+        return sparse.vstack([table.values for table in tables]), groups
+    values = np.vstack([table.dense() for table in tables])
+    # Each sample has coded its levels alone, so they are read again together.
+    for column in np.flatnonzero(tables[0].categorical).tolist():
+        cells = np.concatenate(
+            [_cells(sample, column) for sample in samples], dtype=object
+        )
+        values[:, column] = read_cells(cells, True, "X")[0]
+    return replace(tables[0], values=values, name="X"), groups
+
+
+def _cells(data: Any, column: int) -> Array:
+    if hasattr(frame := as_frame(data), "columns"):
+        return frame[:, column].to_numpy()
+    values = as_array(data, "X")
+    return values.reshape(len(values), -1)[:, column]
 
 
 def as_array(data: Any, name: str) -> Array:

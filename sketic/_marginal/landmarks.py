@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
-from scipy.spatial.distance import cdist
 
 from .._input.encoding import pooled
 from .._utils.arrays import Array, slices
-from .support import EUCLIDEAN, Line, PointSet, Support
+from .support import EUCLIDEAN, RADIUS, Line, PointSet, Support
 
-_RADIUS = 2.5  # in units of the scale's root; outliers beyond it would stall Sinkhorn
 _LINE_CELLS = 48  # each is then about a tenth of the kernel's width
 _TRAINING_ROWS_PER_LANDMARK = 20  # enough to place a centre, and k-means stays quick
 _CHUNK = 4096  # rows measured against the landmarks at once
@@ -21,7 +19,7 @@ def landmarks(support: Support, count: int, rng: np.random.Generator) -> PointSe
     """At most ``count`` sites. They depend on this variable's set of values alone."""
     if isinstance(support, Line):
         centre = support.points[np.searchsorted(np.cumsum(support.weights), 0.5)]
-        values = np.clip(support.points - centre, -_RADIUS, _RADIUS)
+        values = np.clip(support.points - centre, -RADIUS, RADIUS)
         cells = (values - values[0]) / np.ptp(values) * (min(count, _LINE_CELLS) - 1)
         return _merge(values[:, None], np.rint(cells), support)
     if support.metric != "sqeuclidean" and len(support.counts) <= count:
@@ -36,24 +34,17 @@ def landmarks(support: Support, count: int, rng: np.random.Generator) -> PointSe
         sites, labels = np.arange(count), pooled(support.counts, count)
     else:
         sites = rng.choice(len(support.counts), count, replace=False)
-        labels = _nearest(support, sites)
+        plain, parts = replace(support, scale=1.0), slices(len(support.counts), _CHUNK)
+        labels = np.concatenate([plain.distances(p, sites).argmin(1) for p in parts])
     used, index = np.unique(labels[support.index], return_inverse=True)
     scale = support.estimated_scale(rng)
     return replace(support.on_sites(sites[used], index), scale=scale)
 
 
-def _nearest(support: PointSet, sites: Array) -> Array:
-    points, metric = support.points, support.metric
-    if metric == "precomputed":
-        return points[sites].argmin(axis=0)
-    parts = (points[part] for part in slices(len(points), _CHUNK))
-    return np.concatenate([cdist(p, points[sites], metric).argmin(1) for p in parts])
-
-
 def _cluster(support: PointSet, count: int, rng: np.random.Generator) -> PointSet:
     points = support.points / np.sqrt(support.estimated_scale(rng))
     radii = np.sqrt(np.vecdot(points, points))
-    points *= (_RADIUS / np.maximum(radii, _RADIUS))[:, None]
+    points *= (RADIUS / np.maximum(radii, RADIUS))[:, None]
     if len(points) <= count:
         return PointSet(points, support.index, scale=1.0)
     size = min(len(points), _TRAINING_ROWS_PER_LANDMARK * count)

@@ -64,6 +64,12 @@ class Marginal:
         factor = features * scale[:, None]
         return cls(support.index, weights, weights, factor, scale, scale)
 
+    @classmethod
+    def of_modes(cls, index: Array, features: Array, variances: Array) -> "Marginal":
+        """A centred kernel's principal features. Their variances stand for the atoms."""
+        weights, ones = np.bincount(index) / len(index), np.ones(len(features))
+        return cls(index, weights, variances, features, ones, ones)
+
     @property
     def is_factored(self) -> bool:
         return self.distances is None
@@ -127,14 +133,31 @@ class Marginal:
         logs += np.log(self.site_scale)[:, None]
         return logs
 
-    def centred(self) -> "Marginal":
-        """The same variable with HSIC's kernel: unbalanced, and doubly centred."""
+    def centred(self, is_balanced: bool = False) -> "Marginal":
+        """The same variable with a doubly centred kernel; HSIC's is not balanced."""
         if self.distances is not None and self.is_square:
+            if is_balanced:
+                return replace(self, site_kernel=self.site_kernel - 1)
             kernel = np.expm1(self.distances / -self.bandwidth)
             return replace(self, site_kernel=doubly_centred(kernel, self.weights))
-        factor = self.factors[0] / self.site_scale[:, None]
+        factor = self.factors[0] / (1 if is_balanced else self.site_scale[:, None])
         factor -= self.site_weights @ factor
-        return replace(self, site_kernel=factor, distances=None)
+        modes = np.ones(factor.shape[1])
+        return replace(self, weights=modes, site_kernel=factor, distances=None)
+
+    def with_itself(self) -> tuple[Array, Array]:
+        """For each sample, a centred kernel's mean square along its row, and its entry
+        on the diagonal."""
+        kernel, weights = self.site_kernel, self.site_weights
+        if self.is_square:
+            squares, diagonal = (
+                np.einsum("ij,ij,j->i", kernel, kernel, weights),
+                kernel.diagonal(),
+            )
+        else:
+            squares = np.vecdot(kernel @ (kernel.T * weights @ kernel), kernel)
+            diagonal = np.vecdot(kernel, kernel)
+        return squares[self.index], diagonal[self.index]
 
 
 def doubly_centred(kernel: Array, weights: Array) -> Array:

@@ -145,7 +145,9 @@ class Ranker:
 
     def _own_rule(self, places: Array, is_gap: Array, counts: Array) -> _Nodes:
         """The Gauss rule of each column's own ranks."""
-        size, (p, n_runs) = self.n_nodes, counts.shape
+        # It needs fewer nodes, unless gaps leave only a few rows to interpolate.
+        size = self.n_nodes if is_gap.any() else 5 * self.n_nodes // 6
+        p, n_runs = counts.shape
         basis = np.zeros((p, n_runs, size + 1), self.dtype)
         basis[:, :, -1] = is_gap
         nodes, weights = np.zeros((2, p, size + 1))

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from .._input.encoding import row_codes
 from .._utils import limits
@@ -17,6 +17,9 @@ from .._utils.arrays import Array, inverse, slices
 from .quadrature import N_NODES, PANEL_WIDTH, panel_sizes
 from .scale import median_positive
 
+# In units of the scale's root. Rows further out than this, and than nearly all others,
+# would each be a mode of the kernel, and stall Sinkhorn.
+RADIUS, _NEARLY_ALL = 2.5, 0.98
 EUCLIDEAN = ("sqeuclidean", "neighbors")
 
 
@@ -48,6 +51,16 @@ class Line:
     def n_atoms(self, bandwidth: float) -> int:
         sizes = panel_sizes(self.points, PANEL_WIDTH * np.sqrt(bandwidth))
         return int(np.minimum(sizes, N_NODES).sum())
+
+    def as_points(self) -> "PointSet":
+        return PointSet(self.points[:, None], self.index, scale=1.0)
+
+    def pulled_in(self, rng: np.random.Generator) -> "Line":
+        points = self.as_points().pulled_in(rng).points[:, 0]
+        # Still apart, so that each site keeps its place.
+        return replace(
+            self, points=points + 1e-9 * np.arange(len(points)) / len(points)
+        )
 
 
 @dataclass(eq=False)
@@ -128,6 +141,34 @@ class PointSet:
         groups = slices(len(sites), size)[: most**2 // size**2 + 1]
         parts = [self.on_sites(sites[g], sites[g])._plain_distances() for g in groups]
         return median_positive(np.concatenate(parts))
+
+    def as_points(self) -> "PointSet":
+        return self
+
+    def pulled_in(self, rng: np.random.Generator) -> "PointSet":
+        """In units of the scale, with the few farthest rows moved towards the centre."""
+        if self.metric != "sqeuclidean":
+            return self
+        points = self.points / np.sqrt(self.estimated_scale(rng))
+        radii = np.sqrt(np.vecdot(points, points))
+        most = max(RADIUS, np.quantile(radii[self.index], _NEARLY_ALL, method="lower"))
+        points *= (most / np.maximum(radii, most))[:, None]
+        return replace(self, points=points, scale=1.0)
+
+    def distances(self, first: Array | slice, second: Array) -> Array:
+        """Between two sets of sites, over the scale, which must be known."""
+        if self.metric == "precomputed":
+            return self.points[first][:, second] / self.scale
+        if self.metric == "categorical":
+            return (np.arange(len(self.points))[first, None] != second) / self.scale
+        left, right = self.points[first], self.points[second]
+        if (
+            self.metric != "sqeuclidean"
+            or left.shape[1] < limits.FEWEST_COLUMNS_FOR_PRODUCT
+        ):
+            return cdist(left, right, self.metric) / self.scale
+        squares = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
+        return np.maximum(squares - 2 * left @ right.T, 0) / self.scale
 
     def _plain_distances(self) -> Array:
         if self.metric == "categorical":

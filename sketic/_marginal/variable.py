@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._input.blocks import ranks_within
+from .._input.blocks import centred_within, ranks_within
 from .._input.columns import Columns
 from .._input.encoding import fill_gaps, indicators
 from .._input.options import VariableOptions
 from .._utils import limits
 from .._utils.arrays import Array
-from .._utils.memory import check_memory
+from .._utils.memory import GIB, check_memory
+from .kernel_features import KernelFeatures, principal, rank_for
 from .landmarks import landmarks
 from .marginal import Marginal
 from .random_features import FeatureMap
@@ -20,6 +21,9 @@ from .scale import median_squared_gap
 from .support import EUCLIDEAN, Line, PointSet, Support
 
 _FEATURE_DIMENSIONS = 20  # principal components kept; the features' error grows in them
+_KERNEL_LOST = 1e-3  # of a kernel's squared norm, so that much of a z-score's square
+_BYTES_PER_FEATURE = 80  # in a row: both sides, with their copies in a test
+_WILD = 10  # times a column's typical distance from its median: 7 normal deviations
 # SciPy would estimate these metrics anew on each subset of the rows.
 _STANDARDISING = ("seuclidean", "se", "s")
 _WHITENING = ("mahalanobis", "mahal", "mah")
@@ -70,6 +74,51 @@ class Variable:
             return self._once((*key, self.options.n_components), self._of_features)
         return self._once(key, lambda: Marginal.of(*key))
 
+    def centred(self, method: str, is_balanced: bool) -> Marginal:
+        marginal = self.marginal(method)
+        return self._once(
+            (marginal, is_balanced), lambda: marginal.centred(is_balanced)
+        )
+
+    def modes(self, method: str, is_balanced: bool, is_within: bool) -> Marginal:
+        """The centred kernel's principal features, if need be centred within blocks."""
+        key = self.options, method, is_balanced, is_within
+        return self._once(key, lambda: self._modes(*key[1:]))
+
+    def _modes(self, method: str, is_balanced: bool, is_within: bool) -> Marginal:
+        options, n, support = self.options, len(self.columns), self.support(method)
+        plan = KernelFeatures(np.inf, np.inf, 1e-10)  # as close as the solver is
+        if method == "kernel_features":
+            fitting = max(options.memory_limit * GIB / (_BYTES_PER_FEATURE * n), 1)
+            rank = min(
+                rank_for(n, max(self.columns.width, options.n_components)), fitting
+            )
+            plan = KernelFeatures(options.n_components, rank, _KERNEL_LOST)
+            if options.metric == "neighbors":  # it has no distance to a single landmark
+                support = self.support("landmarks")
+        if self.takes_features(method):
+            factor = self.centred(method, is_balanced).site_kernel.copy()
+            features, variances = principal(factor, support.weights, plan.lost)
+        else:
+            features, variances = plan.of(
+                support, options.bandwidth, is_balanced, self.rng()
+            )
+        if not is_within or self.blocks is None:
+            return Marginal.of_modes(support.index, features, variances)
+        features = centred_within(features[support.index], self.blocks)
+        return Marginal.of_modes(
+            np.arange(n), *principal(features, np.full(n, 1 / n), plan.lost)
+        )
+
+    def dense_columns(self) -> Columns:
+        columns = self.columns
+        if not isinstance(columns.values, np.ndarray):
+            cure = f"Reduce the sparse {columns.name} first, as with TruncatedSVD"
+            check_memory(
+                24 * len(columns) * columns.width, self.options.memory_limit, cure
+            )
+        return replace(columns, values=columns.dense())
+
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.seed, *self.options.suffix.encode()])
 
@@ -89,10 +138,7 @@ class Variable:
         metric = options.metric
         scale = options.scale
         option = f"metric_{options.suffix}"
-        if not isinstance(columns.values, np.ndarray):
-            cure = f"Reduce the sparse {columns.name} first, as with TruncatedSVD"
-            check_memory(24 * len(columns) * columns.width, options.memory_limit, cure)
-        values, is_text = columns.dense(), columns.categorical
+        values, is_text = self.dense_columns().values, columns.categorical
         is_one_category = metric in EUCLIDEAN and is_text.tolist() == [True]
         if metric == "categorical" or is_one_category:
             return PointSet.of(values, "categorical", scale or 1.0)
@@ -144,8 +190,9 @@ def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
         check_memory(24 * len(columns) * len(owners), options.memory_limit, cure)
         # A mismatch of levels weighs as much as an average numeric column, and a gap
         # lies one median distance off its own.
-        variance = np.sort(points, axis=0).var(axis=0).mean() if points.any() else 0.5
-        squares = np.full(columns.width, variance)
+        squares = np.full(
+            columns.width, _mean_variance(points) if points.any() else 0.5
+        )
         for place, column in enumerate(np.flatnonzero(~is_text)):
             if (gaps := np.isnan(numbers[:, place])).any():
                 squares[column] = median_squared_gap(np.sort(points[~gaps, place]))
@@ -160,6 +207,13 @@ def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
             line.points /= np.sqrt(scale or median_squared_gap(ordered))
             return line
     return PointSet.of(points, options.metric, scale)
+
+
+def _mean_variance(points: Array) -> float:
+    """Of columns whose medians are 0, with any wild cell pulled in first."""
+    ordered = np.sort(points, axis=0)
+    typical = np.ma.median(np.ma.masked_equal(np.abs(ordered), 0), axis=0).filled(0)
+    return float(ordered.clip(-_WILD * typical, _WILD * typical).var(axis=0).mean())
 
 
 def _whitened(support: PointSet, metric: str, columns: Columns) -> PointSet:

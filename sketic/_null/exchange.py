@@ -6,12 +6,13 @@ null whatever the order of the rows, and whichever x came with which y.
 
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array, inverse
+from .._utils.arrays import Array, inverse, slices
 
 # Each run of this many orders has a generator of its own, so that any worker can
 # draw any run, and the orders depend on neither n_jobs nor the statistic.
@@ -109,6 +110,23 @@ class Orders:
     @property
     def n(self) -> int:
         return len(self.y_rows)
+
+    @property
+    def batch_size(self) -> int:
+        """As many orders as take 16 MB."""
+        return 2**21 // self.n + 4
+
+    def batches(self) -> Iterator[Array]:
+        return (self.take(b.start, b.stop) for b in slices(self.count, self.batch_size))
+
+    def for_moments(self) -> "Orders":
+        """All orders, or separate ones: moments that come from them treat the observed
+        order as any other, wherever the drawing stops."""
+        if self.is_exhaustive:
+            return self
+        return replace(
+            self, count=int(np.clip(self.count // 8, 64, 256)), seed=self.seed + 1
+        )
 
     def take(self, start: int, stop: int) -> Array:
         """A part of the stream, one order to a row."""

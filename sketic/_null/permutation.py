@@ -7,7 +7,6 @@ and those that this leaves in doubt are solved again, as the observed order is.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -105,8 +104,7 @@ class PermutationNull(SampledNull):
         self.observed = np.array([each.observed for each in self.candidates])
         self.converged = all(each.converged for each in self.candidates)
         self.orders, self.cost = orders, sum(each.cost for each in statistics)
-        # Never more than 16 MB of orders at once.
-        self.step = int(np.clip(TASK_COST / self.cost, 4, 2**21 // orders.n + 4))
+        self.step = int(np.clip(TASK_COST / self.cost, 4, orders.batch_size))
         self.step -= self.step % RUN if self.step > RUN else 0
 
     def draw(self, orders: Orders, workers: Workers, largest: float = np.inf) -> None:
@@ -119,11 +117,7 @@ class PermutationNull(SampledNull):
     def test(self, workers: Workers, alpha: float, early_stopping: bool | str) -> None:
         orders = self.orders
         if len(self.candidates) > 1:
-            # Moments come from all orders, or from separate ones, so that they treat
-            # the observed order as any other, wherever the drawing stops.
-            count = int(np.clip(orders.count // 8, N_SCORE_ORDERS, 4 * N_SCORE_ORDERS))
-            apart = replace(orders, count=count, seed=orders.seed + 1)
-            self.draw(orders if orders.is_exhaustive else apart, workers)
+            self.draw(orders.for_moments(), workers)
             for each, values in zip(self.candidates, self.distributions, strict=True):
                 each.mean, spread = _moments(values)
                 # A rare order may be the only one to differ, and must still count.
@@ -163,11 +157,10 @@ class PermutationNull(SampledNull):
             last = reaching[int(self.enough) - 1]
             self.values, self.draws = self.values[:, : last + 1], self.draws[: last + 1]
 
-    @property
-    def pvalues(self) -> Array:
+    def pvalues_of(self, scores: Array) -> Array:
         """Once stopped, they are plain shares of the draws (Besag and Clifford)."""
         one = int(self.fewest_reaching < self.enough)
-        return (one + n_reaching(self.draws, self.z_scores)) / (one + len(self.draws))
+        return (one + n_reaching(self.draws, scores)) / (one + len(self.draws))
 
 
 def _solve(

@@ -7,24 +7,46 @@ from scipy.optimize import brentq
 
 from .._criteria.criteria import Kind
 from .._criteria.sample import Sample
+from .._marginal.marginal import Marginal
 from .._marginal.support import Line
 from .._marginal.variable import Variable
 from .._solver.ladder import ROUNDING
 from .._utils import limits
 from .asymptotic import Asymptotic, Profile, level_step, may_be_asymptotic, number_step
 
+_SKEW_SAMPLES = 400
 
-def profile(variable: Variable, kind: Kind, method: str) -> Profile:
-    support, marginal = variable.support(method), variable.marginal(method)
-    centred, root = kind.centred_kernel(marginal), np.sqrt(marginal.weights)
+
+def profile(variable: Variable, marginal: Marginal, method: str) -> Profile:
+    """Of a variable, from its centred marginal."""
+    support, weights = variable.support(method), marginal.site_weights
+    kernel = marginal.site_kernel
+    if marginal.is_square:
+        spectrum = np.linalg.eigvalsh(
+            kernel * np.sqrt(weights) * np.sqrt(weights)[:, None]
+        )
+    else:
+        spectrum = np.linalg.eigvalsh(kernel.T * weights @ kernel)
+        # The skew needs the kernel itself, of which evenly spaced samples are enough.
+        places = (np.arange(_SKEW_SAMPLES) + 0.5) / _SKEW_SAMPLES
+        sites, counts = np.unique(
+            np.searchsorted(weights.cumsum(), places), return_counts=True
+        )
+        kernel, weights = kernel[sites] @ kernel[sites].T, counts / _SKEW_SAMPLES
     step: Any = 0.0
     if not isinstance(support, Line) and support.metric == "categorical":
         step = level_step(support.weights)
     elif support.points.size == len(support.weights):
         order = np.argsort(support.points.ravel())
         step = number_step(support.points.ravel()[order], support.weights[order])
-    spectrum = np.linalg.eigvalsh(centred * root * root[:, None])
-    return Profile.of(spectrum, centred, marginal.weights, step)
+    return Profile.of(spectrum, kernel, weights, step)
+
+
+def profiles(sample: Sample, kind: Kind, method: str) -> list[Profile]:
+    marginals = sample.centred_marginals(kind, method)
+    return [
+        profile(*side, method) for side in zip(sample.variables, marginals, strict=True)
+    ]
 
 
 def _is_like_screening(variable: Variable) -> bool:
@@ -41,7 +63,7 @@ class SampleNull:
     """Tail probabilities and quantiles on the scale of the statistic."""
 
     def __init__(self, sample: Sample, kind: Kind, method: str) -> None:
-        x, y = (profile(variable, kind, method) for variable in sample.variables)
+        x, y = profiles(sample, kind, method)
         self.null = Asymptotic(sample.n, x, y, kind.null_weights)
         self.unit = kind.factor_for(sample.options.regularization) / (sample.n - 1)
         self.mean = float(self.null.law.mean[0] * self.unit)

@@ -18,7 +18,7 @@ from .._marginal.groups import Group
 from .._marginal.ranker import Ranker
 from .._null.asymptotic import Asymptotic, Profile, may_be_asymptotic
 from .._null.permutation import orders_for
-from .._null.sample_asymptotic import profile
+from .._null.sample_asymptotic import profiles
 from .._null.sampling import draw_until_settled
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
@@ -68,17 +68,17 @@ class Screened:
 
     def add_group(self, group: Group, table: Columns, target: Target) -> None:
         self.statistics[group.columns] = values = target.statistics(group, table)
-        profiles = [Profile.of_group(group), Profile.of_group(target.group)]
+        sides = [Profile.of_group(group), Profile.of_group(target.group)]
         holds, key = np.zeros(len(values), bool), b""
         if target.blocks is None and may_be_asymptotic(group.n, target.options):
-            null = Asymptotic(group.n, profiles[0], profiles[1], Etic.null_weights)
+            null = Asymptotic(group.n, sides[0], sides[1], Etic.null_weights)
             self.log_pvalues[group.columns] = null.log_pvalue((group.n - 1) * values)
             holds |= null.holds()
         for position in np.flatnonzero(~holds).tolist():
             if not key or target.blocks is not None or len(group.codes) > 1:
                 key = Pattern.key_of(group, position, target.blocks)
             if key not in self.waiting:
-                pattern = Pattern.of(key, group, position, profiles, target.blocks)
+                pattern = Pattern.of(key, group, position, sides, target.blocks)
                 self.waiting[key] = pattern, []
             self.waiting[key][1].append(group.columns[position])
 
@@ -94,10 +94,12 @@ class Screened:
         places = support.index + (0 if blocks is None else blocks * sample.n)
         key = (support.points + 0.0).tobytes() + np.sort(places).tobytes()
         if key not in self.waiting:
-            profiles = [profile(side, Etic, method) for side in sample.variables]
             # A seed of its own, so that columns do not share their sampling error.
             orders = replace(orders_for(sample, 1), seed=seed + zlib.crc32(key))
-            self.waiting[key] = RawPattern(profiles, criterion, orders), []
+            self.waiting[key] = (
+                RawPattern(profiles(sample, Etic, method), criterion, orders),
+                [],
+            )
         self.waiting[key][1].append(column)
 
 

@@ -258,12 +258,12 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         table, labels, codes = read_screening(X, y, blocks)
         if not len(picked):
             return 0.0
-        marginals = "raw" if self.marginals == "raw" else "block_rank"
+        marginals = "raw" if self.marginals == "raw" else "rank"
         options = Options.of(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
         table = pool_levels(table.take(picked))
         labels = reread_target(labels, self._target_is_class)
-        sample = Sample.of((table, labels), options, self._seed, codes)
+        sample = Sample.of((table, labels), options, self._seed, codes, is_within=True)
         return score_sample(sample, Etic, self.n_jobs)
 
 

@@ -119,7 +119,7 @@ class FactoredGram:
     weights: DeviceArray  # (batch, n)
     left: tuple[DeviceArray, ...]  # matrices whose product is the left kernel
     right: DeviceArray  # (rank, batch, n)
-    signs: DeviceArray  # (rank, 1, 1); negative where the kernel is indefinite
+    signs: DeviceArray  # (rank, 1, 1 or left rank); negative if indefinite
 
     def take(self, keep: DeviceArray) -> "FactoredGram":
         right = _take_middle(self.right, keep)
@@ -131,6 +131,11 @@ class FactoredGram:
             stack = _times(stack, factor)
         stack *= self.signs
         return _contract(stack, self.left[-1], self.right)
+
+    def mean(self) -> DeviceArray:
+        """The kernel's mean, if the left one is a factor times its transpose."""
+        stack = _times(self.right * self.weights, self.left[0])
+        return namespace(stack).sum(stack * stack * self.signs, axis=(0, 2))
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,14 @@ def inverse(order: Array) -> Array:
     return positions
 
 
+def inverse_rows(orders: Array) -> Array:
+    """The inverse of each row's permutation."""
+    count, n = orders.shape
+    positions = np.empty(count * n, np.intp)
+    positions[orders + n * np.arange(count)[:, None]] = np.arange(n)
+    return positions.reshape(count, n)
+
+
 def tied_levels(values: Array, tolerance: float) -> Array:
     """Rising whole numbers, equal for neighbours within a relative tolerance."""
     order = np.argsort(values)

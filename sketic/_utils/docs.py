@@ -48,6 +48,9 @@ alpha : float, default=0.05
     The number of joblib workers. It never changes a result.
 verbose : int, default=0
     1 shows a progress bar.
+[corrected] corrected_effect_size_ : float or None
+    The effect size with chance taken out: the one to report. It is near 0 under
+    independence at any size. :meth:`confidence_interval` gives its interval.
 [features_in] n_features_in_ : int
     The number of columns of ``X``.
 feature_names_in_ : ndarray of str

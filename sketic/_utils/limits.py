@@ -30,6 +30,12 @@ MOST_ROWS_FOR_REDUNDANCY = 5000  # it only weighs scores, so two digits are enou
 MOST_CANDIDATES_FOR_REDUNDANCY = 1000  # each step compares one column with them all
 MOST_ROWS_PER_BATCH = 2048  # of the joint strategy, whose kernels are dense
 MOST_ROWS_PER_ROUND = 20_000  # of the joint strategy: it bounds a round's time
+MOST_SITES_FOR_EXACT_NEIGHBORS = 512  # more are split, and each half searched alone
+FEWEST_FEATURES_OF_A_VIEW = 32  # that wide data keeps; some views keep a multiple
+MOST_PRODUCTS_PER_ROW = 60_000  # of two sides' features; up to here views keep more
+MOST_SITES_FOR_EXACT_EFFECT = (
+    1000  # the default test's effect size is quadratic in them
+)
 MOST_LEVELS = 255  # of a screened category, whose table has a row for each
 
 # Methods. Both sides give valid p-values, and the result names the side taken.
@@ -38,7 +44,6 @@ MOST_ROWS_FOR_EXACT_TEST = 20_000  # the same where a step is bound by memory
 MOST_ROWS_TO_ANNEAL_NULL = 100  # annealing takes tens of milliseconds an order
 MOST_DRIFT_FOR_SINKHORN = 100.0  # with remoter outliers it is sure to stall
 MOST_ANNEALING_SUMS = 3e8  # in each of a few hundred steps: many minutes in all
-MOST_ROWS_FOR_NEIGHBORS = 500  # their kernels are dense, even for one column
 FEWEST_ROWS_FOR_ASYMPTOTICS = 50  # the fewest at which simulations held the level
 NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS = 0.1  # the same for the bandwidth
 MOST_ROWS_TO_PREFER_PERMUTING = 199  # a test's exact null is as quick up to here

@@ -88,7 +88,7 @@ class LocalDependenceDisplay(Display):
         X, y : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns)
             Paired samples. All their columns count towards the shares.
         blocks : array-like of shape (n_samples,), default=None
-            The block of each row, for ``marginals="block_rank"``.
+            The block of each row, to draw the dependence within them.
         x_column, y_column : int or str, default=0
             The position or name of the column of each side to draw.
         {plot_options, returns_display}
@@ -104,8 +104,12 @@ class LocalDependenceDisplay(Display):
         x_values, x_name = _coordinate(X, columns[0], x_column, "x_column")
         y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
         # A fitted test's own seed gives the landmarks behind its statistic.
-        seed = estimator._seed if method else draw_seed(test.random_state)
-        sample = Sample.of(columns, options, seed, read_blocks(blocks, X, columns[0]))
+        seed = getattr(estimator, "_seed", None) or draw_seed(test.random_state)
+        codes, is_within = (
+            read_blocks(blocks, X, columns[0]),
+            estimator.permute == "within",
+        )
+        sample = Sample.of(columns, options, seed, codes, is_within=is_within)
         with blas_threads_for(sample.n):
             method = method or sample.method_to_solve_once()
             values, converged = shares(sample.criterion(test._kind, method))
@@ -165,11 +169,10 @@ def _positions(values: Any, axis: Any) -> Array:
 
 def _test_and_method(estimator: Any) -> tuple[CriterionTest, str | None]:
     """The single test behind an estimator, and the method that it was fitted by."""
-    test, method = estimator, getattr(estimator, "method_", None)
+    test, method = estimator, getattr(estimator, "_method", None)
     if isinstance(estimator, AdaptiveTest):
         check_is_fitted(estimator)
         test = estimator.best_estimator_
-        method = str(estimator.results_["method"][estimator.best_index_])
     if not isinstance(test, CriterionTest):
         raise TypeError(
             "estimator must be an ETICTest, an HSICTest, or an AdaptiveTest whose best "

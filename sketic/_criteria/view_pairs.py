@@ -1,0 +1,146 @@
+"""The recommended statistic: a weighted soft maximum over pairs of views.
+
+It is ``log(sum(weight * exp(z)))``. A signal that is spread over the columns shows in
+the z-score of two whole views, and one that lies in a few in those of single columns.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._marginal.kernel_features import rank_for
+from .._marginal.views import COLUMN_VIEWS, Views
+from .._utils import limits
+from .._utils.arrays import Array, inverse_rows, slices
+from .criteria import Values
+from .view_products import Bank, FeatureProducts, GraphProducts, Moments
+
+Pair = tuple[str, str]
+
+# For whole views, and for their columns. benchmarks/choose_default.py fits them.
+_WEIGHTS = {
+    ("trend", "trend"): (0.24, 0.02),
+    ("fine", "fine"): (0, 1.0),
+    ("trend", "fine"): (0, 0.3),
+    ("spread", "spread"): (0.1, 0),
+    ("trend", "near"): (0.09, 0),
+    ("spread", "fine"): (0.02, 0.07),
+    ("radius", "near"): (0.06, 0),
+    ("transport", "fine"): (0.05, 0),
+    ("trend", "transport"): (0.05, 0),
+    ("coarse", "near"): (0.04, 0),
+    ("transport", "transport"): (0.03, 0),
+    ("spread", "radius"): (0.03, 0),
+    ("trend", "spread"): (0.02, 0),
+    ("radius", "fine"): (0.02, 0),
+}
+# Unequal pairs count each way round.
+WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
+_MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
+
+
+def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
+    """Against a narrow partner a view can keep more features, at the same cost."""
+    room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / views.n)
+    least = limits.FEWEST_FEATURES_OF_A_VIEW
+    most = dict.fromkeys(names, least) | {"coarse": 2 * least, "fine": 3 * least}
+    if partner_rank < np.inf:  # trends are what wide data most often shares
+        width = views.full_rank("trend")
+        most["trend"] = width if width <= 8 * least else rank_for(views.n, width)
+    return Bank(
+        {name: views.features(name, int(max(most[name], room))) for name in names}
+    )
+
+
+class ViewPairs:
+    """The z-scores of pairs of views on any orders, and their soft maximum."""
+
+    is_adjustable, tol = False, 5e-5  # one function, in float32, scores every order
+
+    def __init__(
+        self, sides: list[Views], weights: Mapping[Pair, Any] = WEIGHTS
+    ) -> None:
+        self.sides, self.pairs = sides, list(weights)
+        self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
+        if plain := [pair for pair in weights if "near" not in pair]:
+            (x, y), (x_names, y_names) = (
+                sides,
+                (sorted(set(s)) for s in zip(*plain, strict=True)),
+            )
+            banks = (
+                _bank(x, x_names, 1 + sum(map(y.full_rank, y_names))),
+                _bank(y, y_names, 1 + sum(map(x.full_rank, x_names))),
+            )
+            turned = banks[0].width < banks[1].width
+            self._parts.append(
+                (FeatureProducts(banks[turned], banks[not turned]), turned)
+            )
+        for own in (0, 1):
+            if names := [pair[1 - own] for pair in weights if pair[own] == "near"]:
+                bank = _bank(sides[1 - own], names, np.inf)
+                self._parts.append((GraphProducts(sides[own].graph, bank), bool(own)))
+        every = [
+            p[::-1] if turned else p for part, turned in self._parts for p in part.pairs
+        ]
+        self._rows = [every.index(pair) for pair in weights]
+        self.cost = sum(part.cost for part, _ in self._parts)
+        both = np.array(list(weights.values()), float)
+        both /= both[both > 0].min()  # keeps the statistic, and so its tolerance, above 0
+        self.log_weights = np.log(both.sum(axis=1))
+        with np.errstate(divide="ignore"):
+            self._log_shares = (np.log(both).T - self.log_weights)[:, :, None]
+        self._means, self._spreads = np.zeros((len(both), 1)), np.ones((len(both), 1))
+
+    def standardise_on(self, scores: Array) -> None:
+        """With blocks the moments are unknown, and come from other orders' z-scores."""
+        self._means, spreads = scores.mean(axis=1)[:, None], scores.std(axis=1)[:, None]
+        # A rare order may be the only one to differ, and must still count.
+        self._spreads = np.where(spreads > 1e-3, spreads, 1.0)
+
+    def both_z_scores(self, orders: Array) -> Array:
+        """Of whole views and of their columns, each by pair and then by order."""
+        both, scores = (orders, inverse_rows(orders)), []
+        for part, turned in self._parts:
+            batches = slices(len(orders), limits.BATCH_ELEMENTS / 2 / part.size)
+            joined = np.concatenate(
+                [part.z_scores(both[turned][b]) for b in batches], 2
+            )
+            scores.append(joined.swapaxes(2, 3).reshape(2, -1, len(orders)))
+        return np.hstack(scores)[:, self._rows]
+
+    def z_scores(self, orders: Array) -> Array:
+        """One row for each pair, and a column for each order."""
+        scores = np.logaddexp(*(self.both_z_scores(orders) + self._log_shares))
+        return (scores - self._means) / self._spreads
+
+    def values(
+        self, orders: Array, error: float = 0, *, single: bool = False
+    ) -> Values:
+        scores = self.z_scores(orders) + self.log_weights[:, None]
+        top = scores.max(axis=0)
+        return Values(top + np.log(np.exp(scores - top).sum(axis=0)), True)
+
+    def column_scores(self, pair: Pair, side: int) -> Array | None:
+        """Each column's z-score against the other side's view, if its own can tell."""
+        views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
+        if pair[side] not in COLUMN_VIEWS:
+            return None
+        if name == "near":
+            moments = Moments(other.graph.diagonal[:, None], other.graph.squared_norm)
+        else:
+            parts = other.features(name, rank_for(views.n, other.full_rank(name)))
+            partner = np.hstack([part.reshape(views.n, -1) for part in parts])
+            moments = Moments.of([partner[:, None]])
+        scores = np.zeros(views.table.width)
+        for columns, part in views.by_column(pair[side]):
+            flat = (part := part[views.places]).reshape(views.n, -1)
+            if name == "near":
+                forms = other.graph.forms(flat[other.graph.rows])
+            else:
+                forms = np.square(partner.T @ flat).sum(axis=0)
+            means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)
+            scores[columns] = (
+                (forms.reshape(len(columns), -1).sum(1) - means) * scales
+            )[0, 0]
+        return scores

@@ -1,0 +1,145 @@
+"""Views: several ways to look at one variable, each a kernel that costs linear time.
+
+=========  =========================================================================
+trend      Linear in each column's normal scores, and in a category's levels
+spread     Linear in the squares of those scores
+radius     Linear in the rank of a row's distance from the centre, in those scores
+coarse     The sum over columns of a smooth kernel on that column's ranks
+fine       The same with a narrower kernel
+transport  ETIC's balanced kernel on the raw values
+near       A graph of each row's few nearest neighbours
+=========  =========================================================================
+
+They are built on the sorted rows, so nothing in them depends on the rows' order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy.special import ndtri
+
+from .._input.blocks import centred_within
+from .._input.columns import Columns
+from .._input.encoding import pool_levels, ranks, row_codes
+from .._utils import limits
+from .._utils.arrays import Array, inverse, slices
+from .kernel_features import KernelFeatures, lift
+from .neighbors import NeighborGraph
+from .variable import Variable
+
+COLUMN_VIEWS = "trend", "spread", "coarse", "fine"
+# A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
+# its bandwidth, and how many cosines hold 99% of its squared norm.
+_COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+_MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
+_LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
+_TRANSPORT = KernelFeatures(64, 32, 0.02, np.float32)  # as powerful as the whole kernel
+_MOST_LEVELS_AS_POINTS = 32  # each is a coordinate; the column views keep more
+
+
+def as_points(table: Columns) -> Columns:
+    """With few enough levels to be coordinates. A category alone needs none."""
+    return (
+        table if table.width == 1 else pool_levels(table, most=_MOST_LEVELS_AS_POINTS)
+    )
+
+
+class Views:
+    """One variable's views. Features are float32, and centred within any blocks."""
+
+    def __init__(self, variable: Variable, blocks: Array | None) -> None:
+        self.keys = row_codes(variable.dense_columns().values)
+        order = np.lexsort([self.keys] if blocks is None else [self.keys, blocks])
+        self.places, self.n = inverse(order), len(order)
+        self.blocks = None if blocks is None else blocks[order]
+        self.variable = variable.take_rows(order)
+        self.table = pool_levels(self.variable.dense_columns())
+        self.numeric = np.flatnonzero(~self.table.categorical)
+
+    @cached_property
+    def _points(self) -> Variable:
+        return replace(self.variable, columns=as_points(self.variable.columns))
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return ranks(self.table.take(self.numeric).values)
+
+    @cached_property
+    def graph(self) -> NeighborGraph:
+        return NeighborGraph(self._points.support().as_points(), self.places)
+
+    def full_rank(self, name: str) -> int:
+        if name not in COLUMN_VIEWS:
+            return 1 if name == "radius" else int(_TRANSPORT.rank)
+        n_levels = self.table.values[:, self.table.categorical].max(axis=0) + 1
+        per_number = _COSINES[name][1] if name in _COSINES else 1
+        return int(per_number * len(self.numeric) + n_levels.sum() * (name != "spread"))
+
+    def features(self, name: str, most: int) -> list[Array]:
+        """At most this many, in parts of shape (the caller's rows, columns, features).
+
+        They are exact if so few can be. Otherwise all the columns count as one.
+        """
+        if name in COLUMN_VIEWS and 0 < self.full_rank(name) <= most:
+            return [part[self.places] for _, part in self.by_column(name)]
+        if name == "radius" or not self.full_rank(name):
+            radii = np.square(ndtri(self._ranks)).sum(axis=1, keepdims=True)
+            features = ranks(radii.astype(np.float32))
+        elif name == "transport":
+            support = self._points.support()
+            features = _TRANSPORT.of(support, 1.0, True, self.variable.rng())[0]
+            features = features[support.index]
+        else:  # Nyström's method, which is still exact if it can take every row
+            rows = self.variable.rng().choice(self.n, min(most, self.n), replace=False)
+            kernel = np.zeros((self.n, len(rows)), np.float32)
+            for _, part in self.by_column(name):
+                kernel += (flat := part.reshape(self.n, -1)) @ flat[rows].T
+            to_features = lift(kernel[rows].astype(float), np.ones(len(rows)))
+            features = kernel @ to_features.astype(np.float32)
+        return [self._centred(features)[self.places, None]]
+
+    def by_column(self, name: str) -> Iterator[tuple[Array, Array]]:
+        """Some columns' positions, and their (sorted rows, columns, features)."""
+        for part in slices(len(self.numeric), 2 * limits.BATCH_ELEMENTS / self.n):
+            places = self._ranks[:, part]
+            if name in _COSINES:
+                bandwidth, count = _COSINES[name]
+                waves = np.pi * np.arange(1, count + 1)
+                heights = np.exp(-(waves**2) * bandwidth * _MEDIAN_SQUARED_GAP / 8)
+                heights *= np.sqrt(2 / (heights @ heights))
+                first = np.cos(np.pi * places.astype(np.float32))
+                features = chebvander(first, count)[:, :, 1:] * heights.astype(
+                    np.float32
+                )
+            else:
+                scores = ndtri(places)[:, :, None]
+                features = scores if name == "trend" else scores**2 / np.sqrt(2)
+            yield self.numeric[part], self._standardised(features)
+        for column in np.flatnonzero(self.table.categorical & (name != "spread")):
+            codes = self.table.values[:, column].astype(np.intp)
+            levels = codes[:, None, None] == np.arange(codes.max() + 1)
+            # Many levels would otherwise count for less than one number.
+            shares = np.bincount(codes) / self.n
+            n_modes = max(1 / float(shares @ shares) - 1, 1)
+            yield (
+                np.array([column]),
+                self._standardised(levels) * np.float32(n_modes**0.25),
+            )
+
+    def _centred(self, features: Array) -> Array:
+        flat = np.ascontiguousarray(features, np.float32).reshape(self.n, -1)
+        flat = flat - flat[0]  # so that a constant is exactly 0
+        if self.blocks is None:
+            flat -= flat.mean(axis=0, dtype=float).astype(np.float32)
+        else:
+            flat = centred_within(flat, self.blocks)
+        return flat.reshape(features.shape)
+
+    def _standardised(self, features: Array) -> Array:
+        features = self._centred(features)
+        variances = np.einsum("ijk,ijk->j", features, features) / self.n
+        features /= np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[:, None]
+        return features
