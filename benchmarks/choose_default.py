@@ -5,11 +5,12 @@
 Every pair of views is scored once on shared permutations. Weights are fitted on half of
 the samples, and power is reported on the other half. Monotone models count more in
 the fit, since they are commoner in real data than here: enough to keep them near distance
-correlation. The default has the fitted weights, rounded.
+correlation. The default pools the fitted weights with those of a second study, which picked
+whole pairs greedily on 24,000 samples of its own models.
 """
 
 import argparse
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -22,7 +23,10 @@ from sketic import AdaptiveTest
 from sketic._criteria.view_pairs import WEIGHTS
 
 FEATURES = ["trend", "spread", "radius", "coarse", "fine", "transport"]
-POOL = [*combinations_with_replacement(FEATURES, 2), *((v, "near") for v in FEATURES)]
+POOL = [
+    *combinations_with_replacement(FEATURES, 2),
+    *product(FEATURES, ["near", "local"]),
+]
 # Each pair as whole views (0), and by column (1) where both views have columns.
 TERMS = [(pair, 0) for pair in POOL]
 TERMS += [(pair, 1) for pair in POOL if set(pair) <= {"trend", "spread", "fine"}]

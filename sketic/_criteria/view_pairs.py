@@ -5,12 +5,13 @@ the z-score of two whole views, and one that lies in a few in those of single co
 """
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from .._marginal.kernel_features import rank_for
-from .._marginal.views import COLUMN_VIEWS, Views
+from .._marginal.views import COLUMN_VIEWS, GRAPH_VIEWS, Views
 from .._utils import limits
 from .._utils.arrays import Array, inverse_rows, slices
 from .criteria import Values
@@ -18,22 +19,23 @@ from .view_products import Bank, FeatureProducts, GraphProducts, Moments
 
 Pair = tuple[str, str]
 
-# For whole views, and for their columns. benchmarks/choose_default.py fits them.
+# For whole views, and for their columns. They pool two studies with equal weight: one
+# picked whole pairs greedily, and benchmarks/choose_default.py fits the other's.
 _WEIGHTS = {
-    ("trend", "trend"): (0.24, 0.02),
-    ("fine", "fine"): (0, 1.0),
-    ("trend", "fine"): (0, 0.3),
-    ("spread", "spread"): (0.1, 0),
-    ("trend", "near"): (0.09, 0),
-    ("spread", "fine"): (0.02, 0.07),
-    ("radius", "near"): (0.06, 0),
-    ("transport", "fine"): (0.05, 0),
-    ("trend", "transport"): (0.05, 0),
-    ("coarse", "near"): (0.04, 0),
-    ("transport", "transport"): (0.03, 0),
-    ("spread", "radius"): (0.03, 0),
-    ("trend", "spread"): (0.02, 0),
-    ("radius", "fine"): (0.02, 0),
+    ("trend", "trend"): (3.6, 0.1),
+    ("fine", "fine"): (1.0, 6.6),
+    ("trend", "fine"): (1.5, 2.0),
+    ("spread", "spread"): (1.7, 0),
+    ("trend", "near"): (1.6, 0),
+    ("radius", "local"): (1.4, 0),
+    ("coarse", "near"): (1.3, 0),
+    ("trend", "transport"): (1.3, 0),
+    ("transport", "transport"): (1.2, 0),
+    ("spread", "transport"): (1.0, 0),
+    ("radius", "radius"): (1.0, 0),
+    ("spread", "fine"): (0.1, 0.5),
+    ("fine", "transport"): (0.3, 0),
+    ("spread", "radius"): (0.2, 0),
 }
 # Unequal pairs count each way round.
 WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
@@ -63,7 +65,7 @@ class ViewPairs:
     ) -> None:
         self.sides, self.pairs = sides, list(weights)
         self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
-        if plain := [pair for pair in weights if "near" not in pair]:
+        if plain := [pair for pair in weights if GRAPH_VIEWS.keys().isdisjoint(pair)]:
             (x, y), (x_names, y_names) = (
                 sides,
                 (sorted(set(s)) for s in zip(*plain, strict=True)),
@@ -76,17 +78,21 @@ class ViewPairs:
             self._parts.append(
                 (FeatureProducts(banks[turned], banks[not turned]), turned)
             )
-        for own in (0, 1):
-            if names := [pair[1 - own] for pair in weights if pair[own] == "near"]:
+        for own, graph in product((0, 1), GRAPH_VIEWS):
+            if names := [pair[1 - own] for pair in weights if pair[own] == graph]:
                 bank = _bank(sides[1 - own], names, np.inf)
-                self._parts.append((GraphProducts(sides[own].graph, bank), bool(own)))
+                self._parts.append(
+                    (GraphProducts(graph, sides[own].graph(graph), bank), bool(own))
+                )
         every = [
             p[::-1] if turned else p for part, turned in self._parts for p in part.pairs
         ]
         self._rows = [every.index(pair) for pair in weights]
         self.cost = sum(part.cost for part, _ in self._parts)
         both = np.array(list(weights.values()), float)
-        both /= both[both > 0].min()  # keeps the statistic, and so its tolerance, above 0
+        both /= both[
+            both > 0
+        ].min()  # keeps the statistic, and so its tolerance, above 0
         self.log_weights = np.log(both.sum(axis=1))
         with np.errstate(divide="ignore"):
             self._log_shares = (np.log(both).T - self.log_weights)[:, :, None]
@@ -126,8 +132,8 @@ class ViewPairs:
         views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
         if pair[side] not in COLUMN_VIEWS:
             return None
-        if name == "near":
-            moments = Moments(other.graph.diagonal[:, None], other.graph.squared_norm)
+        if graph := other.graph(name) if name in GRAPH_VIEWS else None:
+            moments = Moments(graph.diagonal[:, None], graph.squared_norm)
         else:
             parts = other.features(name, rank_for(views.n, other.full_rank(name)))
             partner = np.hstack([part.reshape(views.n, -1) for part in parts])
@@ -135,8 +141,8 @@ class ViewPairs:
         scores = np.zeros(views.table.width)
         for columns, part in views.by_column(pair[side]):
             flat = (part := part[views.places]).reshape(views.n, -1)
-            if name == "near":
-                forms = other.graph.forms(flat[other.graph.rows])
+            if graph:
+                forms = graph.forms(flat[graph.rows])
             else:
                 forms = np.square(partner.T @ flat).sum(axis=0)
             means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)

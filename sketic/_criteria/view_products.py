@@ -87,7 +87,7 @@ def _sandwich(left: Array, cells: Array, right: Array) -> Array:
 
 
 class Products:
-    """One side's views against a bank of the other's, whose rows are the ones to move."""
+    """One side's views against a bank of the other's, whose rows move."""
 
     def __init__(self, names: list[str], moments: Moments, moving: Bank) -> None:
         self.moving, self.n = moving, moving.n
@@ -136,9 +136,9 @@ class FeatureProducts(Products):
 
 
 class GraphProducts(Products):
-    def __init__(self, graph: NeighborGraph, moving: Bank) -> None:
+    def __init__(self, name: str, graph: NeighborGraph, moving: Bank) -> None:
         moments = Moments(graph.diagonal[graph.rows, None], graph.squared_norm)
-        super().__init__(["near"], moments, moving)
+        super().__init__([name], moments, moving)
         self.graph, self.diagonal = graph, moments.diagonals[:, 0]
         self.size = self.n * moving.width
         self.cost = 15 * self.n + self.size

@@ -16,9 +16,10 @@ _PHRASES = {
     "fine": "the detailed shape of {}",
     "transport": "the overall shape of {}",
     "near": "small neighbourhoods of {}",
+    "local": "neighbourhoods of {}",
 }
 # The bandwidth at which a plain test on ranks comes nearest to each view.
-_BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "near": 0.02}
+_BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "near": 0.02, "local": 0.02}
 _MOST_COLUMNS = 5
 _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
 

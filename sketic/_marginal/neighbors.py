@@ -1,6 +1,7 @@
 """A sparse kernel between each row and its nearest others, built in linear time."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,19 +11,30 @@ from .._utils import limits
 from .._utils.arrays import Array, Matrix, inverse
 from .support import PointSet
 
-# A row's j-th nearest gets exp(-j / decay). Those past the count would hold 1% of the
-# squared norm. Decays from 1.5 to 4 had the same power in simulations.
-_DECAY, _COUNT = 2.5, 6
+
+class Neighbors(NamedTuple):
+    """Sites are numbered so that neighbours lie close in memory."""
+
+    sites: Array  # (n,)
+    counts: Array  # (sites,)
+    nearest: Array  # (sites, neighbours)
+
+    @classmethod
+    def of(cls, support: PointSet, count: int, places: Array) -> "Neighbors":
+        """``places`` has, for each of the caller's rows, its sample in ``support``."""
+        order, nearest = _nearest_sites(support, count)
+        return cls(
+            inverse(order)[support.index[places]], support.counts[order], nearest
+        )
 
 
 class NeighborGraph:
     """The kernel, held between sites: tied rows share their weights evenly."""
 
-    def __init__(self, support: PointSet, places: Array) -> None:
-        """``places`` has, for each of the caller's rows, its sample in ``support``."""
-        order, nearest = _nearest_sites(support)
-        counts, index = support.counts[order], inverse(order)[support.index[places]]
-        graph, n = _graph(nearest, counts), len(index)
+    def __init__(self, neighbors: Neighbors, decay: float, count: int) -> None:
+        """A row's j-th nearest gets ``exp(-j / decay)``, up to the count."""
+        index, counts, nearest = neighbors
+        graph, n = _graph(nearest[:, :count], counts, decay, count), len(index)
         totals = graph @ counts
         mean = counts @ totals / n**2
         # These two are of the centred kernel.
@@ -30,7 +42,12 @@ class NeighborGraph:
         squares = counts @ (graph * graph) @ counts
         self.squared_norm = squares - 2 * counts @ totals**2 / n + (n * mean) ** 2
         # A quadratic form needs each edge only once.
-        self._upper = (sparse.triu(graph) + sparse.triu(graph, 1)).astype(np.float32)
+        rows = np.arange(len(counts)).repeat(np.diff(graph.indptr))
+        graph.data = (graph.data * (np.sign(graph.indices - rows) + 1)).astype(
+            np.float32
+        )
+        graph.eliminate_zeros()
+        self._upper = graph
         self.rows, self._pooling = np.argsort(index), None
         if len(counts) < n:
             entries = (
@@ -49,8 +66,8 @@ class NeighborGraph:
         return np.ones(len(values), np.float32) @ products
 
 
-def _nearest_sites(support: PointSet) -> tuple[Array, Array]:
-    """An order of the sites that keeps neighbours close, and in it each one's nearest."""
+def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
+    """An order of the sites, and in that order each one's nearest others."""
     order, most = np.arange(len(support.counts)), limits.MOST_SITES_FOR_EXACT_NEIGHBORS
     if support.metric == "categorical":  # no level is nearer than another
         return order, np.empty((len(order), 0), np.intp)
@@ -59,7 +76,7 @@ def _nearest_sites(support: PointSet) -> tuple[Array, Array]:
     leaves, support = [order], replace(support, scale=1.0)
     while len(leaves[-1]) > most:
         leaves = [half for leaf in leaves for half in np.split(leaf, [len(leaf) // 2])]
-    count, parts, start = min(_COUNT, len(leaves[0]) - 1), [], 0
+    count, parts, start = min(count, len(leaves[0]) - 1), [], 0
     for leaf in leaves:
         distances = support.distances(leaf, leaf)
         distances /= distances.max() or 1
@@ -75,13 +92,13 @@ def _nearest_sites(support: PointSet) -> tuple[Array, Array]:
     return order, np.concatenate(parts)
 
 
-def _graph(nearest: Array, counts: Array) -> Matrix:
+def _graph(nearest: Array, counts: Array, decay: float, count: int) -> Matrix:
     sites = np.column_stack([np.arange(len(counts)), nearest])
     sizes = counts[sites]
     sizes[:, 0] -= 1
     ends = np.cumsum(sizes, axis=1)
-    shares = np.exp((sizes - ends) / _DECAY) - np.exp(-ends / _DECAY)
-    shares = np.where(ends - sizes < _COUNT, shares, 0) / np.maximum(sizes, 1)
+    shares = np.exp((sizes - ends) / decay) - np.exp(-ends / decay)
+    shares = np.where(ends - sizes < count, shares, 0) / np.maximum(sizes, 1)
     starts = np.arange(0, sites.size + 1, sites.shape[1])
     graph = sparse.csr_array((shares.ravel(), sites.ravel(), starts))
     return graph + graph.T

@@ -3,11 +3,12 @@
 =========  =========================================================================
 trend      Linear in each column's normal scores, and in a category's levels
 spread     Linear in the squares of those scores
-radius     Linear in the rank of a row's distance from the centre, in those scores
+radius     Linear in the rank of a row's distance from the centre
 coarse     The sum over columns of a smooth kernel on that column's ranks
 fine       The same with a narrower kernel
 transport  ETIC's balanced kernel on the raw values
 near       A graph of each row's few nearest neighbours
+local      The same over a few more
 =========  =========================================================================
 
 They are built on the sorted rows, so nothing in them depends on the rows' order.
@@ -27,10 +28,12 @@ from .._input.encoding import pool_levels, ranks, row_codes
 from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
 from .kernel_features import KernelFeatures, lift
-from .neighbors import NeighborGraph
+from .neighbors import NeighborGraph, Neighbors
 from .variable import Variable
 
 COLUMN_VIEWS = "trend", "spread", "coarse", "fine"
+# The decay over neighbours, and how many of them hold 99% of the squared norm.
+GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
 # A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
 # its bandwidth, and how many cosines hold 99% of its squared norm.
 _COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
@@ -68,8 +71,12 @@ class Views:
         return ranks(self.table.take(self.numeric).values)
 
     @cached_property
-    def graph(self) -> NeighborGraph:
-        return NeighborGraph(self._points.support().as_points(), self.places)
+    def _neighbors(self) -> Neighbors:
+        most = max(count for _, count in GRAPH_VIEWS.values())
+        return Neighbors.of(self._points.support().as_points(), most, self.places)
+
+    def graph(self, name: str) -> NeighborGraph:
+        return NeighborGraph(self._neighbors, *GRAPH_VIEWS[name])
 
     def full_rank(self, name: str) -> int:
         if name not in COLUMN_VIEWS:
@@ -85,9 +92,17 @@ class Views:
         """
         if name in COLUMN_VIEWS and 0 < self.full_rank(name) <= most:
             return [part[self.places] for _, part in self.by_column(name)]
-        if name == "radius" or not self.full_rank(name):
-            radii = np.square(ndtri(self._ranks)).sum(axis=1, keepdims=True)
-            features = ranks(radii.astype(np.float32))
+        if not self.full_rank(name):  # categories have no spread
+            features = np.zeros((self.n, 1))
+        elif name == "radius":
+            sites = self._points.support().as_points()
+            radii = np.vecdot(sites.points, sites.points) * (
+                sites.metric != "categorical"
+            )
+            # In float32, so that rounding does not part rows that mirror each other.
+            features = ranks(
+                (radii / (radii.max() or 1)).astype(np.float32)[sites.index, None]
+            )
         elif name == "transport":
             support = self._points.support()
             features = _TRANSPORT.of(support, 1.0, True, self.variable.rng())[0]
