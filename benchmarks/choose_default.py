@@ -3,10 +3,10 @@
     python benchmarks/choose_default.py [--samples N] [--n-jobs N]
 
 Every pair of views is scored once on shared permutations. Weights are fitted on half of
-the samples, and power is reported on the other half. Monotone models count more in
-the fit, since they are commoner in real data than here: enough to keep them near distance
-correlation. The default pools the fitted weights with those of a second study, which picked
-whole pairs greedily on 24,000 samples of its own models.
+the samples, and power is reported on the other half. Monotone models count more in the
+fit, since they are commoner in real data than here. The default pools the fitted
+weights with those of a second study, which picked whole pairs greedily on 24,000
+samples of its own models.
 """
 
 import argparse
@@ -22,14 +22,16 @@ from scipy.special import expit
 from sketic import AdaptiveTest
 from sketic._criteria.view_pairs import WEIGHTS
 
-FEATURES = ["trend", "spread", "radius", "coarse", "fine", "transport"]
+FEATURES = ["trend", "spread", "radius", "coarse", "fine", "finest", "transport"]
 POOL = [
     *combinations_with_replacement(FEATURES, 2),
     *product(FEATURES, ["near", "local"]),
 ]
 # Each pair as whole views (0), and by column (1) where both views have columns.
 TERMS = [(pair, 0) for pair in POOL]
-TERMS += [(pair, 1) for pair in POOL if set(pair) <= {"trend", "spread", "fine"}]
+TERMS += [
+    (pair, 1) for pair in POOL if set(pair) <= {"trend", "spread", "fine", "finest"}
+]
 TREND_COUNT = 4
 MONOTONE = ["trend", "saturating", "hinge", "counts"]
 
@@ -42,6 +44,7 @@ def score(seed):
     pairs, orders = test._view_pairs(test._start(X, Y, None), 99, both)
     orders = np.vstack([np.arange(len(X)), orders.take(0, 99)])
     terms = np.exp(pairs.both_z_scores(orders).clip(max=30))
+    terms *= np.ptp(terms, axis=2, keepdims=True) > 0  # a view that the data lacks
     sums = [
         sum(terms[kind, pairs.pairs.index(way)] for way in {pair, pair[::-1]})
         for pair, kind in TERMS

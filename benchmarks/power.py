@@ -14,9 +14,8 @@ import numpy as np
 import pandas as pd
 from hyppo.independence import MGC, Dcorr, Hsic
 from hyppo.tools import SIMULATIONS
+from joblib import Parallel, delayed
 from scipy.spatial.distance import pdist, squareform
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from sketic import AdaptiveTest, ETICTest
 
@@ -109,6 +108,8 @@ def report(rejected):
         table.loc["mean"] = table.mean()
         table["margin"] = table["Adaptive"] - table[PEERS].max(axis=1)
         print(f"\nn = {n}, {width} dimension(s)\n{table.round(3).to_string()}")
+    monotone = rejected.loc[:, :, MODELS[:5], "own"].mean()
+    print(f"\nThe five monotone models\n{monotone.round(3).to_string()}")
     for null, rows in rejected.groupby("null"):
         power = rows.mean()
         best = power[PEERS].idxmax()
@@ -123,15 +124,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--csv", help="where to write every decision")
+    parser.add_argument("--n-jobs", type=int, default=1)
     args = parser.parse_args()
     check_against_hyppo()
     cells = [(n, width, model) for n, width in SETTINGS for model in MODELS]
     seeds = np.arange(len(cells) * args.trials).reshape(len(cells), -1).tolist()
-    with threadpool_limits(1):
-        results = {
-            (n, width, model): run_cell(model, n, width, row)
-            for (n, width, model), row in zip(tqdm(cells), seeds, strict=True)
-        }
+    tasks = (
+        delayed(run_cell)(m, n, w, row)
+        for (n, w, m), row in zip(cells, seeds, strict=True)
+    )
+    results = dict(zip(cells, Parallel(args.n_jobs)(tasks), strict=True))
     rejected = pd.concat(results, names=["n", "width", "model", "null", "trial"])
     if args.csv:
         rejected.to_csv(args.csv)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from measure import peak_megabytes, seconds
 from scipy import sparse
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import sketic
@@ -22,6 +23,11 @@ def vectors(rng, n):
 def tables(rng, n, slope=0.1):
     X = rng.normal(size=(n, 10))
     return X, slope * X[:, :3] + rng.normal(size=(n, 3))
+
+
+def alike(rng, n, width):
+    X = rng.normal(size=(n, width))
+    return X, 0.1 * X + rng.normal(size=X.shape)
 
 
 def wide(rng, n, width, classes=False):
@@ -45,10 +51,14 @@ CASES = {
     "etic, 10^6 x 1": (sketic.etic, partial(vectors, n=10**6)),
     "ETICTest, 10^4 x (10, 3)": (sketic.ETICTest().fit, partial(tables, n=10**4)),
     "ETICTest, 10^5 x (10, 3)": (sketic.ETICTest().fit, partial(tables, n=10**5)),
-    "AdaptiveTest, 10^5 x (10, 3)": (
-        sketic.AdaptiveTest().fit,
-        partial(tables, n=10**5),
-    ),
+    **{
+        f"AdaptiveTest, 10^{power} x {width}": (
+            sketic.AdaptiveTest(early_stopping=False).fit,
+            partial(alike, n=10**power, width=width),
+        )
+        for width in (1, 5)
+        for power in (4, 5, 6)
+    },
     "etic_regression, 10^6 x 100": (
         sketic.etic_regression,
         partial(wide, n=10**6, width=100),
@@ -65,20 +75,6 @@ CASES = {
 }
 
 
-def landmarks_against_a_subsample(rng, n_trials=20):
-    """Power at about equal time: all 20,000 rows by landmarks, or 600 exactly."""
-    for method, n in (("landmarks", 20_000), ("exact", 600)):
-        test = sketic.ETICTest(method=method, n_permutations=199)
-        pvalues = []
-
-        def trial(test=test, n=n, pvalues=pvalues):
-            pvalues.append(test.fit(*tables(rng, n, slope=0.04)).pvalue_)
-
-        elapsed = np.mean([seconds(trial, most=1) for _ in range(n_trials)])
-        power = np.mean(np.array(pvalues) <= 0.05)
-        print(f"{method} on {n} rows: power {power:.2f} in {elapsed:.2f} s a test")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the rows that contain this")
@@ -88,9 +84,12 @@ def main():
             if only in name:
                 call = partial(function, *make(rng))
                 print(f"{name:32}{seconds(call):8.2f} s", end="")
+                if "Test" in name:  # the peak does not grow with the permutations
+                    call = partial(
+                        clone(function.__self__).set_params(n_permutations=39).fit,
+                        *call.args,
+                    )
                 print(f"{peak_megabytes(call):8.0f} MB beyond the input", flush=True)
-        if only in "subsample":
-            landmarks_against_a_subsample(rng)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Each speed target beside its peer, on one thread.
 
-python benchmarks/speed.py [--only WORD] [--seed N]
+python benchmarks/speed.py [--only WORD] [--seed N] [--abalone FILE]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from functools import partial
 
 import dcor
 import numpy as np
+import pandas as pd
 import published
 from hyppo.independence import Hsic
 from measure import seconds, verdict
@@ -27,7 +28,10 @@ def sample(rng, n, width, slope):
 
 
 def permuting(Test, x, y, **options):
-    return partial(Test(null="permutation", random_state=0, **options).fit, x, y)
+    """All 999 permutations, as the peers take."""
+    if Test is not sketic.AdaptiveTest:
+        options["null"] = "permutation"
+    return partial(Test(early_stopping=False, random_state=0, **options).fit, x, y)
 
 
 def peer_tests(x, y, count=999):
@@ -43,7 +47,7 @@ def run_python(code):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def cases(rng):
+def cases(rng, abalone=None):
     """Yield the work, our call, the peers' calls by name, and the target ratio."""
     for width, target in ((5, 20), (1, 1000)):
         x, y = sample(rng, 1000, width, 0.5)
@@ -109,7 +113,7 @@ def cases(rng):
         x, y = sample(rng, 200, width, 0.5)
         peers = {
             "ten tests": lambda x=x, y=y: [
-                sketic.ETICTest().fit(x, y) for _ in range(10)
+                sketic.ETICTest(early_stopping=False).fit(x, y) for _ in range(10)
             ]
         }
         yield (
@@ -123,6 +127,27 @@ def cases(rng):
     one, two = (permuting(sketic.ETICTest, x, y, n_jobs=n_jobs) for n_jobs in (1, 2))
     yield "ETICTest, 500 x 5, n_jobs=2", two, {"n_jobs=1": one}, 1.7
 
+    for n, width, target in (
+        (200, 1, 2),
+        (200, 5, 1),
+        (1000, 1, 10),
+        (1000, 5, 2),
+        (2000, 5, 10),
+    ):
+        x, y = sample(rng, n, width, 0.5)
+        peers = {"dcor": peer_tests(x, y)["dcor"]}
+        yield (
+            f"AdaptiveTest, {n} x {width}",
+            permuting(sketic.AdaptiveTest, x, y),
+            peers,
+            target,
+        )
+    if abalone:
+        table = pd.get_dummies(pd.read_csv(abalone), dtype=float)
+        y, x = table.pop("Rings").to_numpy(float), table.to_numpy(float)
+        peers = {"dcor": peer_tests(x, y)["dcor"]}
+        yield "AdaptiveTest, abalone", permuting(sketic.AdaptiveTest, x, y), peers, 10
+
     peer = partial(run_python, "import sklearn.feature_selection")
     peers = {"sklearn.feature_selection": peer}
     yield "import sketic", partial(run_python, "import sketic"), peers, 1 / 1.2
@@ -132,6 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the rows that contain this")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--abalone", help="the CSV file of the UCI Abalone data")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The number of replications is low")
     rng = np.random.default_rng(arguments.seed)
@@ -141,7 +167,7 @@ def main():
     dcor.distance_correlation(*rng.normal(size=(2, 100)))
     print(f"{'work':44}{'sketic':>10}  {'peer':26}{'':>10}{'ratio':>8}{'target':>8}")
     with threadpool_limits(1):
-        for work, ours, peers, target in cases(rng):
+        for work, ours, peers, target in cases(rng, arguments.abalone):
             if arguments.only not in work:
                 continue
             ((peer, theirs),) = peers.items()

@@ -59,7 +59,7 @@ def on_cluster(client, function):
 @pytest.mark.parametrize("test", [ETICTest, AdaptiveTest])
 def test_tests_give_the_results_of_one_core(client, test):
     def fit():
-        return test(random_state=0).fit(X, Y)
+        return test(n_permutations=2999, early_stopping=False, random_state=0).fit(X, Y)
 
     there, here = on_cluster(client, fit), fit()
     assert there.pvalue_ == here.pvalue_

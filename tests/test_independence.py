@@ -53,7 +53,7 @@ def test_null_is_the_statistic_on_permuted_rows(
     observed = statistic(X, y, bandwidth, tol=1e-8)
     assert test.statistic_ == pytest.approx(observed, 1e-4)
     assert np.abs(test.null_distribution_ - exact).max() < 0.02 * exact.std()
-    assert test.pvalue_ == (1 + (exact >= observed - 1e-4 * exact.std()).sum()) / 100
+    assert test.pvalue_ == (1 + (exact >= observed * (1 - 1e-6)).sum()) / 100
 
 
 @pytest.mark.parametrize("Test", ALL)
@@ -263,7 +263,7 @@ def test_summary():
     text = test.summary()
     assert f"{test.statistic_:.4g}" in text and f"{test.effect_size_:.3f}" in text
     assert all(part in text for part in ("0.001", "permutation, 999", "exact"))
-    assert "best of" in AdaptiveTest().fit(*noisy_line(50)).summary()
+    assert "best of" in AdaptiveTest([ETICTest()]).fit(*noisy_line(50)).summary()
 
 
 def test_search_picks_the_scale_of_the_dependence():
@@ -297,17 +297,24 @@ def test_precomputed_input_cannot_be_searched():
         cross_val_score(test, (X - X.T) ** 2, y, cv=FOLDS, error_score="raise")
 
 
-@pytest.mark.parametrize("Test", ALL)
-def test_many_rows_switch_to_landmarks(Test):
+@pytest.mark.parametrize(
+    ("Test", "method"),
+    [
+        (ETICTest, "second_order"),
+        (HSICTest, "kernel_features"),
+        (AdaptiveTest, "views"),
+    ],
+)
+def test_many_rows_take_a_method_that_is_linear(Test, method):
     X, noise = noisy_line(6000, 3, slope=0)
     test = Test(n_permutations=39, random_state=0).fit(X, noise + 0.2 * X**2)
-    assert (test.method_, test.pvalue_) == ("landmarks", 0.025)
+    assert (test.method_, test.pvalue_) == (method, 0.025)
 
 
-def test_outliers_that_stall_the_solver_switch_to_landmarks():
+def test_outliers_that_stall_the_solver_switch_to_the_second_order():
     X, noise = np.random.default_rng(0).standard_cauchy((2, 150, 1))
     test = ETICTest(n_permutations=19, random_state=0)
-    assert (test.fit(X, X + noise).method_, test.pvalue_) == ("landmarks", 0.05)
+    assert (test.fit(X, X + noise).method_, test.pvalue_) == ("second_order", 0.05)
     test.set_params(method="exact").fit(X, X + noise)
     assert test.statistic_ == pytest.approx(etic(X, X + noise), 1e-4)
 

@@ -96,7 +96,7 @@ def test_thinning(on_both_sides, statistic, kind, marginals, monkeypatch):
 @pytest.mark.parametrize(("Test", "statistic"), [(ETICTest, etic), (HSICTest, hsic)])
 @pytest.mark.parametrize("width", [1, 4])
 def test_permutations(on_both_sides, Test, statistic, width):
-    x, y = dependent("normal", (60, width), slope=0.4)
+    x, y = dependent("normal", (60, width), slope=0.6)
 
     def errors():
         test = Test(n_permutations=99, alpha=0.3, random_state=0).fit(x, y)
@@ -127,10 +127,13 @@ def test_screening(on_both_sides, name):
     X, y = columns_and_target()
     expected = [etic(rankdata(x), rankdata(y), 0.25, tol=1e-8) for x in X.T]
     X = sparse.csc_array(X) if "STORED" in name else X
-    # A run of half the rows is what fixed nodes cannot interpolate.
-    sides = (0, 0.2) if "RUN" in name else SIDES
+    # Shared nodes cannot interpolate across longer runs.
+    sides = (0, 0.1) if "RUN" in name else SIDES
+    chance = (
+        ETICTest(0.25, marginals="rank").fit(y[:, None], y).null_distribution_.mean()
+    )
     for selector in on_both_sides(lambda: ETICSelector(1).fit(X, y), sides):
-        assert_allclose(selector.statistics_, expected, rtol=1e-4)
+        assert_allclose(selector.statistics_, expected, 1e-4, 1e-4 * chance)
 
 
 @covers("FEWEST_ROWS_FOR_ASYMPTOTICS", "NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS")
@@ -170,7 +173,11 @@ def test_methods(on_both_sides, Test):
     options = {"n_permutations": 199, "random_state": 0}
     quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
-    assert quick.statistic_ == pytest.approx(exact.statistic_, rel=0.1)
+    # ETIC's leading term overstates the pairs of each row with itself.
+    assert quick.statistic_ == pytest.approx(exact.statistic_, rel=0.25)
+    assert quick.corrected_effect_size_ == pytest.approx(
+        exact.corrected_effect_size_, rel=0.3
+    )
     assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.05)
 
 
@@ -198,11 +205,39 @@ def test_refusal(on_both_sides):
     assert_allclose(values, reference.etic(cost(x), cost(y)), rtol=1e-4)
 
 
-@covers("MOST_ROWS_FOR_NEIGHBORS")
-def test_default_candidates(on_both_sides):
-    X = np.random.default_rng(0).uniform(size=(150, 1))
+@covers("MOST_SITES_FOR_EXACT_NEIGHBORS")
+def test_neighbors(on_both_sides):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(600, 2))
+    y = np.sin(40 * X.sum(axis=1)) + rng.normal(size=600) / 2
+
+    def z_score():
+        results = AdaptiveTest(n_permutations=9, random_state=0).fit(X, y).results_
+        return results["z_score"][results["test"] == "near and trend"][0]
+
+    split, exact = on_both_sides(z_score, (150, 600))
+    assert 4 < exact != split == pytest.approx(exact, rel=0.15)
+
+
+@covers("FEWEST_FEATURES_OF_A_VIEW", "MOST_PRODUCTS_PER_ROW")
+def test_wide_views(on_both_sides, name, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_PRODUCTS_PER_ROW", 0)
+    sample = dependent("normal", (300, 40), slope=0.2)
     test = AdaptiveTest(n_permutations=99, random_state=0)
-    assert on_both_sides(lambda: test.fit(X, np.sin(40 * X)).pvalue_) == [0.01, 0.01]
+    fewer, every = on_both_sides(lambda: test.fit(*sample).results_, (8, 10**6))
+    assert fewer["pvalue"].min() == every["pvalue"].min() == 0.01
+    assert fewer["z_score"][0] == pytest.approx(every["z_score"][0], rel=1e-3)
+    assert fewer["z_score"][1] != every["z_score"][1]
+
+
+@covers("MOST_SITES_FOR_EXACT_EFFECT")
+@pytest.mark.parametrize("width", [1, 5, 20])
+def test_default_effect_size(on_both_sides, width):
+    sample = dependent("lognormal", (700, width))
+    test = AdaptiveTest(n_permutations=9, random_state=0)
+    sizes = on_both_sides(lambda: test.fit(*sample).corrected_effect_size_)
+    plain = HSICTest(marginals="rank", n_permutations=99).fit(*sample)
+    assert_allclose(sizes, plain.corrected_effect_size_, rtol=0.05)
 
 
 @covers("MOST_SITES_FOR_EXACT_SCALE")
@@ -220,7 +255,7 @@ def test_estimated_scale(on_both_sides, statistic, method):
 @pytest.mark.parametrize("width", [3, 100])
 def test_estimated_norm(on_both_sides, Test, width):
     sample = dependent("normal", (1100, width))
-    test = Test(n_permutations=0, random_state=0)
+    test = Test(method="exact", n_permutations=0, random_state=0)
     estimated, exact = on_both_sides(
         lambda: test.fit(*sample).effect_size_, (1000, 1100)
     )

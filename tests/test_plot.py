@@ -106,7 +106,7 @@ def test_an_infinite_critical_value_is_explained():
     )
     assert display.critical_line_ is None
     assert "no rejection possible at α = 0.05" in legend(display)
-    assert display.ax_.get_xlabel() == "largest z-score"
+    assert display.ax_.get_xlabel() == "combined z-score"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from sketic import AdaptiveTest, ETICTest, HSICTest, etic, etic_test, hsic
-from sketic._criteria import criteria
+from sketic._null.permutation import _Candidate as Candidate
 
 torch = pytest.importorskip("torch")
 from sketic.nn import ETICLoss  # noqa: E402
@@ -233,19 +234,23 @@ def test_descent_removes_dependence():
     assert loss(x, y) < before / 5
 
 
-@pytest.mark.parametrize("test", [ETICTest, HSICTest, AdaptiveTest])
-def test_tests_permute_tensors_as_they_do_arrays(test, monkeypatch):
+@pytest.mark.parametrize(
+    "test", [ETICTest, HSICTest, partial(AdaptiveTest, [ETICTest(), HSICTest()])]
+)
+@pytest.mark.parametrize("permute", ["within", "whole"])
+def test_tests_permute_tensors_as_they_do_arrays(test, permute, monkeypatch):
+    test = partial(test, permute=permute)
     x, y = pair(n=50, seed=3)[0], pair(n=50)[1]
-    blocks = np.arange(50) % 2
+    blocks = np.arange(50) % 10
     expected = test(n_permutations=99, random_state=0).fit(x, y, blocks)
-    score, seen, make = expected.score(x, y, blocks), set(), criteria.Pairing._array
+    score, seen, make = expected.score(x, y, blocks), set(), Candidate.values
 
     def spy(*arguments):
-        kernel = make(*arguments)
-        seen.add(type(kernel))
-        return kernel
+        values = make(*arguments)
+        seen.add(type(arguments[0].statistic.pairing.device.like))
+        return values
 
-    monkeypatch.setattr(criteria.Pairing, "_array", spy)
+    monkeypatch.setattr(Candidate, "values", spy)
     tensors = leaf(x), leaf(y), torch.tensor(blocks)
     fitted = test(n_permutations=99, random_state=0).fit(*tensors)
     assert seen == {torch.Tensor}
@@ -253,6 +258,12 @@ def test_tests_permute_tensors_as_they_do_arrays(test, monkeypatch):
     null = expected.null_distribution_
     assert_allclose(fitted.null_distribution_, null, atol=0.02 * null.std())
     assert fitted.score(*tensors) == pytest.approx(score, abs=0.02)
+
+
+def test_the_default_test_reads_tensors():
+    x, y = pair()
+    tests = (AdaptiveTest(random_state=0).fit(*data) for data in ((x, y), (leaf(x), y)))
+    assert len({(test.statistic_, test.pvalue_) for test in tests}) == 1
 
 
 def test_functions_take_one_dimensional_tensors():

@@ -137,12 +137,9 @@ class Etic(Criterion):
 
     def stalls(self) -> bool:
         pairing = self.pairing
-        # On large problems even a few annealed solves take too long: the orders that
-        # are solved closely, or one side against itself for the effect size.
-        large = pairing.n * pairing.left.n_atoms > 4e5
-        drift = pairing.largest_drift
-        if large:
-            drift = max(s.outlier_costs.max() for s in (pairing.left, pairing.right))
+        # One side's outliers count too: the effect size solves each against itself.
+        drift = max(side.outlier_costs.max() for side in (pairing.left, pairing.right))
+        large = pairing.n * pairing.left.n_atoms > 4e5  # even close calls must be quick
         if not 0 < drift < limits.MOST_DRIFT_FOR_SINKHORN:
             return bool(drift)
         # Sorted first, so that the trial depends on each side's values alone.

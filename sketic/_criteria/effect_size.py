@@ -14,20 +14,23 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from .._input.options import Options
 from .._marginal.variable import Variable
+from .._marginal.views import as_points
 from .._utils import limits
 from .._utils.arrays import HOST, Array
 from .._utils.checks import check_positive
 from .._utils.memory import GIB
-from .criteria import Hsic, Kind
+from .criteria import Etic, Hsic, Kind
 from .sample import Sample
 from .shares import shares
 
 _MOST_PARTS = 8  # 8,000 rows give the norm to about 1%
 _BYTES_PER_PAIR = 200  # of rows, when a side is annealed against itself
-# Influence leaves out that ranks and scales are estimated. This makes up for it in
-# benchmarks/intervals.py.
-_WIDENING = 1.1
+# Influence leaves out that ranks and scales are estimated, which counts most in strong
+# effects, and for ETIC it is only that of HSIC's kernels. These factors on the error,
+# at effects of 0 and of 1, make up for that in benchmarks/intervals.py.
+_WIDENING = {Hsic: (1.05, 1.4), Etic: (1.4, 0.85)}
 
 
 def normalised(statistic: Any, norm: Any) -> Array:
@@ -48,7 +51,7 @@ class Estimate:
         value, floor = self.value, self.null_variance
         if not floor:
             return value, value
-        z = _WIDENING * ndtri((1 + confidence_level) / 2)
+        z = ndtri((1 + confidence_level) / 2)
         height = (
             self.variance / (value + np.sqrt(floor / 2)) / max(1 - value, 1e-6) ** 2
         )
@@ -64,39 +67,33 @@ class Estimate:
 
 
 def estimate(
-    sample: Sample, kind: Kind, method: str, excess: float, null_variance: float
+    sample: Sample, kind: Kind, method: str, effect: float, chance: float, spread: float
 ) -> Estimate:
-    """``excess`` is the effect size less its null mean; both it and the variance are
-    in units of the plain norm."""
+    """``chance`` and ``spread`` are the effect size's mean and deviation by chance."""
     n, blocks = sample.n, sample.blocks
-    marginals = sample.centred_marginals(kind, method)
+    marginals = sample.centred_marginals(Hsic, method)
     (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
     xy = n * shares(Hsic(marginals, sample.options, HOST)).values
-    plain = np.sqrt(xx.mean() * yy.mean())
-    # Without each row against itself, which is what inflates the norm.
-    (xx, u_xx), (yy, u_yy), (xy, u_xy) = (
-        _off_diagonal(*terms)
-        for terms in (
-            (xx, x_diagonal, x_diagonal),
-            (yy, y_diagonal, y_diagonal),
-            (xy, x_diagonal, y_diagonal),
-        )
-    )
+    plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
+    xx, u_xx = _off_diagonal(xx, x_diagonal, x_diagonal)
+    yy, u_yy = _off_diagonal(yy, y_diagonal, y_diagonal)
+    xy, u_xy = _off_diagonal(xy, x_diagonal, y_diagonal)
     if n < 4 or min(u_xx, u_yy) <= 0 or (size := np.sqrt(u_xx * u_yy)) < 1e-6 * plain:
-        return Estimate(null_variance=1.0 if plain > 0 else 0.0)
+        return Estimate(null_variance=float(plain > 0))  # nothing is known, or it is 0
+    # The kernels' own bias is known. The criterion's is in proportion to its chance.
+    own_chance = x_diagonal.mean() * y_diagonal.mean() / (n - 1) / plain
+    value = effect - (product / plain - u_xy / size) * chance / own_chance
     influence = (2 * xy - u_xy * (xx / u_xx + yy / u_yy)) / size
     influence -= influence.mean()
-    variance = influence @ influence / n**2
-    if blocks is None:
-        null_variance = 2 / (n * (n - 3))
-    else:
-        null_variance *= (plain / size) ** 2
+    variance, null_variance = influence @ influence / n**2, 2 / (n * (n - 3))
+    if blocks is not None:
+        null_variance = max((spread * plain / size) ** 2, null_variance)
         variance *= n / max(n - blocks.max() - 1, 1)  # a block's mean costs one row
         if not sample.is_within:
             variance = np.square(np.bincount(blocks, influence)).sum() / n**2
-    return Estimate(
-        float(np.clip(excess * plain / size, 0, 1)), null_variance, variance
-    )
+    value = float(np.clip(value, max(effect - chance, 0), effect))
+    variance *= np.interp(value, (0, 1), _WIDENING[kind]) ** 2
+    return Estimate(value, null_variance, variance)
 
 
 def _off_diagonal(means: Array, first: Array, second: Array) -> tuple[Array, float]:
@@ -107,6 +104,18 @@ def _off_diagonal(means: Array, first: Array, second: Array) -> tuple[Array, flo
         n * own.sum() - first.sum() * second.sum() / (n - 1)
     ) / max(n - 2, 1)
     return (n * means - own) / (n - 1), total / max(n * (n - 3), 1)
+
+
+def rank_effect(sample: Sample) -> tuple[Sample, str]:
+    """The sample and method of the default test's effect size: HSIC on ranks."""
+    options = Options.of(marginals="rank")
+    tables = tuple(as_points(variable.columns) for variable in sample.variables)
+    seed = sample.variables[0].seed
+    sample = Sample.of(tables, options, seed, sample.blocks, HOST, sample.is_within)
+    shape = sample.shape("exact")
+    is_small = max(shape.atoms) <= limits.MOST_SITES_FOR_EXACT_EFFECT
+    is_exact = is_small and not sample.is_within and shape.is_quick_to_permute(Hsic, 1)
+    return sample, "exact" if is_exact else "kernel_features"
 
 
 def free_null_mean(sample: Sample, method: str) -> float:

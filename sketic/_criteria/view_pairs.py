@@ -33,9 +33,12 @@ _WEIGHTS = {
     ("transport", "transport"): (1.2, 0),
     ("spread", "transport"): (1.0, 0),
     ("radius", "radius"): (1.0, 0),
+    ("finest", "finest"): (0, 0.7),
+    ("trend", "finest"): (0, 0.7),
     ("spread", "fine"): (0.1, 0.5),
     ("fine", "transport"): (0.3, 0),
     ("spread", "radius"): (0.2, 0),
+    ("trend", "spread"): (0.1, 0.1),
 }
 # Unequal pairs count each way round.
 WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
@@ -58,7 +61,7 @@ def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
 class ViewPairs:
     """The z-scores of pairs of views on any orders, and their soft maximum."""
 
-    is_adjustable, tol = False, 5e-5  # one function, in float32, scores every order
+    is_adjustable, tol = False, 1e-3  # one function, in float32, scores every order
 
     def __init__(
         self, sides: list[Views], weights: Mapping[Pair, Any] = WEIGHTS
@@ -130,7 +133,7 @@ class ViewPairs:
     def column_scores(self, pair: Pair, side: int) -> Array | None:
         """Each column's z-score against the other side's view, if its own can tell."""
         views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
-        if pair[side] not in COLUMN_VIEWS:
+        if pair[side] not in COLUMN_VIEWS or not views.full_rank(pair[side]):
             return None
         if graph := other.graph(name) if name in GRAPH_VIEWS else None:
             moments = Moments(graph.diagonal[:, None], graph.squared_norm)

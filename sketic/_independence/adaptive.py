@@ -10,12 +10,12 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from .._criteria.criteria import Hsic
-from .._criteria.effect_size import free_null_mean
+from .._criteria.effect_size import free_null_mean, rank_effect
 from .._criteria.sample import Sample
-from .._criteria.view_pairs import WEIGHTS, ViewPairs
+from .._criteria.view_pairs import WEIGHTS, Pair, ViewPairs
 from .._input.encoding import row_codes
-from .._input.options import DEFAULTS, Options
-from .._marginal.views import Views, as_points
+from .._input.options import Options
+from .._marginal.views import Views
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import (
     N_SCORE_ORDERS,
@@ -24,13 +24,11 @@ from .._null.permutation import (
     orders_for,
     standardised,
 )
-from .._utils import limits
-from .._utils.arrays import HOST
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .base import BaseTest
-from .findings import finding, leading_columns, nearest_test
+from .findings import chosen_options, nearest_test, view_results
 from .refitted import Refitted
 from .single import CriterionTest, ETICTest
 
@@ -86,8 +84,9 @@ class AdaptiveTest(BaseTest):
         One row for each pair of views or candidate, ready for ``pandas.DataFrame``:
         ``test``, ``params``, ``method``, ``statistic``, ``z_score``, and ``pvalue``,
         which is adjusted for all the rows. Candidates add ``param_*``. Views add
-        ``finding``, in words, and ``columns_x`` and ``columns_y``: for the best row and
-        the significant ones, the columns that count most, where the view can tell.
+        ``finding``, in words, and ``columns_x`` and ``columns_y``: the columns that
+        count most in the best row, and in the next two if they are significant, where
+        the view can tell.
     {features_in}
 
     Examples
@@ -116,80 +115,45 @@ class AdaptiveTest(BaseTest):
         if self._given_tests():
             self._fit_candidates(sample, X, y)
         else:
-            self._fit_views(sample)
+            statistic = self._fit_views(sample)
+            self._store_rank_effect(*rank_effect(sample))
+            self.statistic_ = statistic
 
     def _view_pairs(
-        self, sample: Sample, count: int, *weights: Any
+        self, sample: Sample, count: int, weights: Any
     ) -> tuple[ViewPairs, Orders]:
         blocks = sample.blocks if sample.is_within else None
         sides = [Views(variable, blocks) for variable in sample.variables]
         scheme = scheme_of(sample.n, sample.blocks, self.permute)
         orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
-        return ViewPairs(sides, *weights), orders
+        return ViewPairs(sides, weights), orders
 
-    def _fit_views(self, sample: Sample) -> None:
-        statistic, orders = self._view_pairs(sample, self.n_permutations)
-        identity = np.arange(sample.n)[None]
+    def _fit_views(self, sample: Sample) -> float:
+        statistic, orders = self._view_pairs(sample, self.n_permutations, WEIGHTS)
         if sample.blocks is not None:
-            batches = chain(
-                orders.for_moments().batches(), [identity] * orders.is_exhaustive
-            )
-            statistic.standardise_on(np.hstack(list(map(statistic.z_scores, batches))))
+            batches = orders.for_moments().batches()
+            identity = [np.arange(sample.n)[None]] * orders.is_exhaustive
+            scores = map(statistic.z_scores, chain(batches, identity))
+            statistic.standardise_on(np.hstack(list(scores)))
         null = self._permute([statistic], orders, Workers(self.n_jobs, self.verbose))
         self._store_null(np.append(null.observed, null.draws))
-        scores, pairs = statistic.z_scores(identity)[:, 0], statistic.pairs
-        weighted = scores + statistic.log_weights
-        best, pvalues = int(weighted.argmax()), null.pvalues_of(weighted)
-        pvalues[best] = self.pvalue_
-        is_shown = (pvalues <= self.alpha) | (np.arange(len(pairs)) == best)
-        tables = [side.table for side in statistic.sides]
-        tests = list(map(nearest_test, pairs))
-        self.results_: dict[str, Any] = {
-            "test": np.array([f"{x} and {y}" for x, y in pairs]),
-            "finding": np.array([finding(pair, tables) for pair in pairs]),
-            **{
-                f"columns_{name}": [
-                    leading_columns(statistic, pair, side) if shown else []
-                    for pair, shown in zip(pairs, is_shown, strict=True)
-                ]
-                for side, name in enumerate("xy")
-            },
-            "params": list(map(_chosen_options, tests)),
-            "method": np.full(len(pairs), "views"),
-            "statistic": weighted,
-            "z_score": scores,
-            "pvalue": pvalues,
-        }
-        self.best_index_, self.best_estimator_ = best, tests[best]
-        self.best_params_, self._best_views = self.results_["params"][best], pairs[best]
-        self._widths, self._method = [table.width for table in tables], None
-        observed = float(null.observed[0])
-        del statistic, null  # frees the views
-        self._store_rank_effect(sample)
-        self.method_, self.statistic_ = "views", observed
+        self.results_: dict[str, Any] = view_results(statistic, null, self.alpha)
+        best = self.best_index_ = int(self.results_["statistic"].argmax())
+        self._best_views: Pair | None = statistic.pairs[best]
+        self.best_estimator_ = nearest_test(statistic.pairs[best])
+        self.best_params_, self.method_ = self.results_["params"][best], "views"
+        self._widths = [side.table.width for side in statistic.sides]
+        self._method: str | None = None
+        return float(null.observed[0])
 
-    def _store_rank_effect(self, sample: Sample) -> None:
-        tables = (variable.columns for variable in sample.variables)
-        pooled = tuple(map(as_points, tables))
-        options = Options.of(marginals="rank")
-        sample = Sample.of(
-            pooled, options, self._seed, sample.blocks, HOST, sample.is_within
-        )
-        most = 0 if sample.is_within else limits.MOST_SITES_FOR_EXACT_EFFECT
-        is_small = (
-            max(sample.shape("exact").atoms) <= most
-            and sample.n <= limits.MOST_ROWS_FOR_EXACT_TEST
-        )
-        method = "exact" if is_small else "kernel_features"
+    def _store_rank_effect(self, sample: Sample, method: str) -> None:
         criterion = sample.criterion(Hsic, method)
         if sample.blocks is None:
             moments = free_null_mean(sample, method), 0.0
         else:
-            orders = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute)
-            null = np.concatenate(
-                [criterion.values(batch).values for batch in orders.batches()]
-            )
-            moments = null.mean(), null.var()
+            batches = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute).batches()
+            null = np.concatenate([criterion.values(batch).values for batch in batches])
+            moments = null.mean(), null.std()
         self._store_effect_size(sample, Hsic, method, criterion.observed()[0], moments)
 
     def _fit_candidates(self, sample: Sample, X: Any, y: Any) -> None:
@@ -216,7 +180,7 @@ class AdaptiveTest(BaseTest):
             methods[best],
             None,
         )
-        moments = own.mean(), own.var()
+        moments = own.mean(), own.std()
         self._store_effect_size(
             sample, test._kind, self._method, null.observed[best], moments
         )
@@ -275,7 +239,7 @@ class AdaptiveTest(BaseTest):
     def _candidates(self) -> list[tuple[Any, dict[str, Any]]]:
         tests = self._given_tests()
         if not self.param_grid:
-            return [(clone(test), _chosen_options(test)) for test in tests]
+            return [(clone(test), chosen_options(test)) for test in tests]
         return [
             (clone(test).set_params(**clone(params, safe=False)), params)
             for test in tests
@@ -303,16 +267,3 @@ class AdaptiveTest(BaseTest):
             return rows
         best = " ".join(repr(self.best_estimator_).split())
         return {f"best of {len(self.results_['test'])}": best}
-
-
-def _chosen_options(test: Any) -> dict[str, Any]:
-    """A candidate's bandwidths and marginals, and any other option that it sets."""
-    prefix = ""
-    if isinstance(test, Pipeline):
-        prefix, test = f"{test.steps[-1][0]}__", test[-1]
-    always = "bandwidth_x", "bandwidth_y", "marginals"
-    return {
-        prefix + name: getattr(test, name)
-        for name, default in DEFAULTS.items()
-        if name in always or getattr(test, name) != default
-    }

@@ -160,17 +160,14 @@ class BaseTest(_Results, SupervisedEstimator):
     def _store_effect_size(
         self, sample: Sample, kind: Kind, method: str, statistic: float, null: Any
     ) -> None:
-        """``null`` has the statistic's mean and variance by chance, if they are known."""
+        """``null`` has the statistic's mean and deviation by chance, if known."""
         size = norm(sample, kind, method)
         self.effect_size_ = float(normalised(statistic, size))
         self.null_effect_size_ = self.corrected_effect_size_ = self._estimate = None
         if null is not None:
-            self.null_effect_size_ = float(normalised(null[0], size))
-            scaled = (
-                (statistic - null[0]) / (size or np.inf),
-                null[1] / (size or np.inf) ** 2,
-            )
-            self._estimate = estimate(sample, kind, method, *scaled)
+            self.null_effect_size_, spread = normalised(np.array(null), size).tolist()
+            sizes = self.effect_size_, self.null_effect_size_, spread
+            self._estimate = estimate(sample, kind, method, *sizes)
             self.corrected_effect_size_ = self._estimate.value
 
     def confidence_interval(

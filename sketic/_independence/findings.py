@@ -1,11 +1,14 @@
-"""What each pair of views found, in a user's words."""
+"""The rows of ``results_``: what each pair of views found, in a user's words."""
 
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from .._criteria.view_pairs import Pair, ViewPairs
 from .._input.columns import Columns
+from .._input.options import DEFAULTS
+from .._null.permutation import PermutationNull
 from .single import CriterionTest, ETICTest, HSICTest
 
 _PHRASES = {
@@ -14,17 +17,46 @@ _PHRASES = {
     "radius": "the distance of {} from its centre",
     "coarse": "the broad shape of {}",
     "fine": "the detailed shape of {}",
+    "finest": "the finest detail of {}",
     "transport": "the overall shape of {}",
     "near": "small neighbourhoods of {}",
     "local": "neighbourhoods of {}",
 }
 # The bandwidth at which a plain test on ranks comes nearest to each view.
-_BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "near": 0.02, "local": 0.02}
+_BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "finest": 0.02, "near": 0.02, "local": 0.02}
 _MOST_COLUMNS = 5
 _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
 
 
-def finding(pair: Pair, tables: list[Columns]) -> str:
+def view_results(
+    statistic: ViewPairs, null: PermutationNull, alpha: float
+) -> dict[str, Any]:
+    pairs, tables = statistic.pairs, [side.table for side in statistic.sides]
+    scores = statistic.z_scores(np.arange(len(tables[0]))[None])[:, 0]
+    weighted = scores + statistic.log_weights
+    # The best pair answers for the whole test; any other must reach the null alone.
+    is_best = np.arange(len(pairs)) == weighted.argmax()
+    pvalues = null.pvalues_of(np.where(is_best, null.largest, weighted))
+    is_shown = is_best | (pvalues <= alpha) & (weighted >= np.sort(weighted)[-3])
+    return {
+        "test": np.array([f"{x} and {y}" for x, y in pairs]),
+        "finding": np.array([_finding(pair, tables) for pair in pairs]),
+        **{
+            f"columns_{name}": [
+                _leading_columns(statistic, pair, side) if shown else []
+                for pair, shown in zip(pairs, is_shown, strict=True)
+            ]
+            for side, name in enumerate("xy")
+        },
+        "params": [chosen_options(nearest_test(pair)) for pair in pairs],
+        "method": np.full(len(pairs), "views"),
+        "statistic": weighted,
+        "z_score": scores,
+        "pvalue": pvalues,
+    }
+
+
+def _finding(pair: Pair, tables: list[Columns]) -> str:
     x, y = (
         f"the level of {table.name}"
         if table.categorical.all()
@@ -34,7 +66,7 @@ def finding(pair: Pair, tables: list[Columns]) -> str:
     return f"{y} depends on {x}"
 
 
-def leading_columns(statistic: ViewPairs, pair: Pair, side: int) -> list[Any]:
+def _leading_columns(statistic: ViewPairs, pair: Pair, side: int) -> list[Any]:
     """The names or positions of the columns that a pair of views leans on most."""
     table = statistic.sides[side].table
     scores = np.ones(1) if table.width == 1 else statistic.column_scores(pair, side)
@@ -50,3 +82,16 @@ def nearest_test(pair: Pair) -> CriterionTest:
         return ETICTest()
     x, y = (_BANDWIDTHS.get(view, 1.0) for view in pair)
     return HSICTest(x, y, marginals="rank")
+
+
+def chosen_options(test: Any) -> dict[str, Any]:
+    """A candidate's bandwidths and marginals, and any other option that it sets."""
+    prefix = ""
+    if isinstance(test, Pipeline):
+        prefix, test = f"{test.steps[-1][0]}__", test[-1]
+    always = "bandwidth_x", "bandwidth_y", "marginals"
+    return {
+        prefix + name: getattr(test, name)
+        for name, default in DEFAULTS.items()
+        if name in always or getattr(test, name) != default
+    }

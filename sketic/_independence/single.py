@@ -57,7 +57,7 @@ class CriterionTest(BaseTest):
                 warn_unless(converged)
                 self.pvalue_, self.null_ = null.pvalue(statistic), "asymptotic"
                 self.critical_value_ = null.critical_value(self.alpha)
-                moments = null.mean, 0.0  # the variance is needed only with blocks
+                moments = null.mean, 0.0  # the deviation is needed only with blocks
             self._store_effect_size(
                 sample, self._kind, self._method, statistic, moments
             )
@@ -79,7 +79,7 @@ class CriterionTest(BaseTest):
         return SampleNull.if_it_holds(sample, self._kind)
 
     def _fit_permutations(self, sample: Sample) -> tuple[float, Any]:
-        """The statistic, and its mean and variance under the null."""
+        """The statistic, and its mean and deviation under the null."""
         criterion, self._method, n_jobs = sample.criterion_to_permute(
             self._kind, self.n_jobs if self.n_permutations else 1
         )
@@ -92,7 +92,7 @@ class CriterionTest(BaseTest):
         self._store_null(np.append(null.observed, null.draws))
         return float(null.observed[0]), (
             null.distributions.mean(),
-            null.distributions.var(),
+            null.distributions.std(),
         )
 
     def _score(self, sample: Sample, X: Any, y: Any) -> float:

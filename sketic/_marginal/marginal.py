@@ -66,7 +66,7 @@ class Marginal:
 
     @classmethod
     def of_modes(cls, index: Array, features: Array, variances: Array) -> "Marginal":
-        """A centred kernel's principal features. Their variances stand for the atoms."""
+        """A centred kernel's principal features. Its atoms are their variances."""
         weights, ones = np.bincount(index) / len(index), np.ones(len(features))
         return cls(index, weights, variances, features, ones, ones)
 

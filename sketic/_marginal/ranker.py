@@ -145,8 +145,9 @@ class Ranker:
 
     def _own_rule(self, places: Array, is_gap: Array, counts: Array) -> _Nodes:
         """The Gauss rule of each column's own ranks."""
-        # It needs fewer nodes, unless gaps leave only a few rows to interpolate.
-        size = self.n_nodes if is_gap.any() else 5 * self.n_nodes // 6
+        # Where nodes are many it needs fewer, unless gaps leave only a few rows.
+        size = self.n_nodes
+        size = size if is_gap.any() or size < 18 else 5 * size // 6
         p, n_runs = counts.shape
         basis = np.zeros((p, n_runs, size + 1), self.dtype)
         basis[:, :, -1] = is_gap

@@ -146,7 +146,7 @@ class PointSet:
         return self
 
     def pulled_in(self, rng: np.random.Generator) -> "PointSet":
-        """In units of the scale, with the few farthest rows moved towards the centre."""
+        """In units of the scale, with the few farthest rows moved inwards."""
         if self.metric != "sqeuclidean":
             return self
         points = self.points / np.sqrt(self.estimated_scale(rng))

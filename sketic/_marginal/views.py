@@ -6,6 +6,7 @@ spread     Linear in the squares of those scores
 radius     Linear in the rank of a row's distance from the centre
 coarse     The sum over columns of a smooth kernel on that column's ranks
 fine       The same with a narrower kernel
+finest     The same, as narrow as the rows allow; only for a few columns
 transport  ETIC's balanced kernel on the raw values
 near       A graph of each row's few nearest neighbours
 local      The same over a few more
@@ -31,15 +32,17 @@ from .kernel_features import KernelFeatures, lift
 from .neighbors import NeighborGraph, Neighbors
 from .variable import Variable
 
-COLUMN_VIEWS = "trend", "spread", "coarse", "fine"
+COLUMN_VIEWS = "trend", "spread", "coarse", "fine", "finest"
+_WITH_LEVELS = "trend", "coarse", "fine"  # the others leave categories out
 # The decay over neighbours, and how many of them hold 99% of the squared norm.
 GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
 # A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
 # its bandwidth, and how many cosines hold 99% of its squared norm.
 _COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+_MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
-_TRANSPORT = KernelFeatures(64, 32, 0.02, np.float32)  # as powerful as the whole kernel
+_TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32)  # as powerful as the whole kernel
 _MOST_LEVELS_AS_POINTS = 32  # each is a coordinate; the column views keep more
 
 
@@ -61,6 +64,11 @@ class Views:
         self.variable = variable.take_rows(order)
         self.table = pool_levels(self.variable.dense_columns())
         self.numeric = np.flatnonzero(~self.table.categorical)
+        # With the root of n cosines, a z-score still grows as the root of n.
+        count = min(int(self.n**0.5), _MOST_FINEST // max(len(self.numeric), 1))
+        self._cosines = _COSINES | {
+            "finest": (0.0, count * (count > _COSINES["fine"][1]))
+        }
 
     @cached_property
     def _points(self) -> Variable:
@@ -82,8 +90,10 @@ class Views:
         if name not in COLUMN_VIEWS:
             return 1 if name == "radius" else int(_TRANSPORT.rank)
         n_levels = self.table.values[:, self.table.categorical].max(axis=0) + 1
-        per_number = _COSINES[name][1] if name in _COSINES else 1
-        return int(per_number * len(self.numeric) + n_levels.sum() * (name != "spread"))
+        per_number = self._cosines[name][1] if name in self._cosines else 1
+        return int(
+            per_number * len(self.numeric) + n_levels.sum() * (name in _WITH_LEVELS)
+        )
 
     def features(self, name: str, most: int) -> list[Array]:
         """At most this many, in parts of shape (the caller's rows, columns, features).
@@ -92,8 +102,8 @@ class Views:
         """
         if name in COLUMN_VIEWS and 0 < self.full_rank(name) <= most:
             return [part[self.places] for _, part in self.by_column(name)]
-        if not self.full_rank(name):  # categories have no spread
-            features = np.zeros((self.n, 1))
+        if not self.full_rank(name):
+            features: Array = np.zeros((self.n, 1))
         elif name == "radius":
             sites = self._points.support().as_points()
             radii = np.vecdot(sites.points, sites.points) * (
@@ -120,8 +130,8 @@ class Views:
         """Some columns' positions, and their (sorted rows, columns, features)."""
         for part in slices(len(self.numeric), 2 * limits.BATCH_ELEMENTS / self.n):
             places = self._ranks[:, part]
-            if name in _COSINES:
-                bandwidth, count = _COSINES[name]
+            if name in self._cosines:
+                bandwidth, count = self._cosines[name]
                 waves = np.pi * np.arange(1, count + 1)
                 heights = np.exp(-(waves**2) * bandwidth * _MEDIAN_SQUARED_GAP / 8)
                 heights *= np.sqrt(2 / (heights @ heights))
@@ -133,7 +143,7 @@ class Views:
                 scores = ndtri(places)[:, :, None]
                 features = scores if name == "trend" else scores**2 / np.sqrt(2)
             yield self.numeric[part], self._standardised(features)
-        for column in np.flatnonzero(self.table.categorical & (name != "spread")):
+        for column in np.flatnonzero(self.table.categorical & (name in _WITH_LEVELS)):
             codes = self.table.values[:, column].astype(np.intp)
             levels = codes[:, None, None] == np.arange(codes.max() + 1)
             # Many levels would otherwise count for less than one number.

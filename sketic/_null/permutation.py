@@ -90,8 +90,9 @@ class _Candidate:
         if near.any():
             values[near], closely = solve(orders[near], self.fine)
             converged &= closely
-        # Orders that tie but for the solver's error count as ties.
-        error = self.fine or 3 * self.statistic.tol * abs(self.observed)
+        # Orders that tie but for the solver's error count as ties. Solved alike, they
+        # take the same steps, so that is well within the tolerance.
+        error = self.fine or self.statistic.tol / 10 * abs(self.observed)
         values[np.abs(values - self.observed) <= error + ROUNDING] = self.observed
         return Values(values, converged)
 

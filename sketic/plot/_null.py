@@ -91,7 +91,7 @@ class NullDistributionDisplay(Display):
             pvalue=estimator.pvalue_,
             alpha=estimator.alpha,
             statistic_name=(
-                "largest z-score" if isinstance(estimator, AdaptiveTest) else name
+                "combined z-score" if isinstance(estimator, AdaptiveTest) else name
             ),
         ).plot(**plot_options)
 

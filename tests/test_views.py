@@ -1,0 +1,303 @@
+"""The default test: its z-scores, its power, and what it says that it found."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.stats import rankdata
+
+from sketic import (
+    AdaptiveTest,
+    ETICTest,
+    HSICTest,
+    etic_test,
+    hsic,
+    independence_test,
+    ksample_test,
+)
+from sketic._criteria.view_pairs import WEIGHTS
+from sketic._marginal.views import GRAPH_VIEWS
+from sketic.datasets import make_checkerboard
+
+TESTS = [ETICTest, HSICTest, AdaptiveTest]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def fitted(Test, X, y, blocks=None, **options):
+    return Test(**{"n_permutations": 99, "random_state": 0} | options).fit(X, y, blocks)
+
+
+def view_pairs(X, y):
+    test = AdaptiveTest(random_state=0)
+    return test._view_pairs(test._start(X, y, None), 9, WEIGHTS)[0]
+
+
+def u_centred(kernel):
+    kernel, n = kernel - np.diag(kernel.diagonal()), len(kernel)
+    sums = kernel.sum(axis=0)
+    kernel = kernel + sums.sum() / (n - 1) / (n - 2) - (sums + sums[:, None]) / (n - 2)
+    np.fill_diagonal(kernel, 0)
+    return kernel / np.linalg.norm(kernel)
+
+
+def dense_kernel(views, name, values):
+    if name not in GRAPH_VIEWS:
+        features = np.hstack(
+            [p.reshape(views.n, -1) for p in views.features(name, 999)]
+        )
+        return features.astype(float) @ features.T
+    decay, count = GRAPH_VIEWS[name]
+    distances = np.square(values[:, None] - values).sum(axis=2)
+    np.fill_diagonal(distances, np.inf)
+    low, high = (
+        rankdata(distances, "min", axis=1) - 1,
+        rankdata(distances, "max", axis=1),
+    )
+    shares = (
+        (np.exp(-low / decay) - np.exp(-high / decay)) / (high - low) * (low < count)
+    )
+    return shares + shares.T
+
+
+def test_z_scores_are_products_of_u_centred_kernels(rng):
+    X = rng.normal(size=(40, 3))
+    y = (X[:, :2] ** 2 + rng.normal(size=(40, 2)))[
+        rng.integers(25, size=40)
+    ]  # with ties
+    statistic, order = view_pairs(X, y), rng.permutation(40)
+    scores = statistic.both_z_scores(order[None])[0, :, 0]
+    for pair, score in zip(statistic.pairs, scores, strict=True):
+        first, second = map(u_centred, map(dense_kernel, statistic.sides, pair, (X, y)))
+        expected = np.vdot(first, second[np.ix_(order, order)]) * np.sqrt(40 * 37 / 2)
+        assert score == pytest.approx(expected, abs=1e-3), pair
+
+
+def test_z_scores_have_exact_moments(rng):
+    statistic = view_pairs(*rng.normal(size=(2, 7, 1)))
+    whole, by_column = statistic.both_z_scores(
+        np.array([*itertools.permutations(range(7))])
+    )
+    exists = ["finest" not in pair for pair in statistic.pairs]  # it needs more rows
+    for scores in (whole[exists], by_column[exists]):
+        assert_allclose(scores.mean(axis=1), 0, atol=1e-4)
+        assert_allclose(scores.std(axis=1), 1, rtol=1e-3)
+
+
+def test_it_says_what_it_found_and_where(rng):
+    X = pd.DataFrame(rng.normal(size=(300, 6)), columns=list("abcdef"))
+    X["site"], noise = rng.choice(list("pqr"), 300), rng.normal(size=300)
+    for y, words, columns in (
+        (X.b + X.e + noise, "the trend of y depends on the trend of X", {"b", "e"}),
+        (noise * np.exp(X.c / 2), "the spread of y depends on", {"c"}),
+        ((X.site == "q") + noise, "y depends on", {"site"}),
+    ):
+        test = fitted(AdaptiveTest, X, y)
+        best = pd.DataFrame(test.results_).iloc[test.best_index_]
+        assert words in best.finding and best.finding in test.summary()
+        assert set(best.columns_x) == columns and best.pvalue == test.pvalue_ == 0.01
+        assert ", ".join(best.columns_x) in test.summary()
+        assert test.score(X, y) > 5
+    assert "no evidence" in fitted(AdaptiveTest, X, noise).summary()
+
+
+def test_one_useful_column_among_fifty(rng):
+    samples = rng.normal(size=(10, 100, 51))
+    found = [fitted(AdaptiveTest, s[:, 1:], s[:, 1] ** 2 + s[:, 0]) for s in samples]
+    assert sum(test.pvalue_ <= 0.05 for test in found) >= 7
+
+
+@pytest.mark.parametrize("n", [500, 501, 3000])
+def test_fine_patterns_are_found_at_any_size(n, rng):
+    days = rng.uniform(0, 365, (n, 1))
+    assert fitted(AdaptiveTest, days, rng.normal(3 * (days % 7 > 5))).pvalue_ == 0.01
+    board = make_checkerboard(n, n_squares=8, random_state=0)
+    assert fitted(AdaptiveTest, *board).pvalue_ == 0.01
+
+
+@pytest.mark.parametrize("Test", TESTS)
+@pytest.mark.parametrize("n", [1100, 4600])
+def test_wide_data_keeps_its_power(Test, n, rng):
+    X, noise = rng.normal(size=(2, n, 200))
+    test = fitted(Test, X, 0.15 * X + noise, n_permutations=19)
+    assert (
+        test.statistic_
+        > test.null_distribution_.mean() + 6 * test.null_distribution_.std()
+    )
+
+
+@pytest.mark.parametrize("Test", TESTS)
+@pytest.mark.parametrize("form", [str, float])
+def test_an_effect_within_blocks_is_found_against_their_trend(Test, form, rng):
+    site = rng.integers(2, size=4000)
+    x = rng.random(4000) < 0.2 + 0.6 * site
+    y = rng.random(4000) < 0.3 + 0.5 * site - 0.15 * x
+    test = fitted(Test, x.astype(form)[:, None], y.astype(form), site)
+    within = [
+        side - np.array([side[site == s].mean() for s in (0, 1)])[site]
+        for side in (x, y)
+    ]
+    assert test.pvalue_ == 0.01
+    assert test.effect_size_ == pytest.approx(np.corrcoef(within)[0, 1] ** 2, rel=0.15)
+
+
+@pytest.mark.parametrize("Test", TESTS)
+def test_the_effect_size_leaves_out_the_blocks(Test, rng):
+    site = np.arange(400) % 4
+    X, y = rng.normal(2 * site[:, None], 1, (2, 400, 1))
+    assert fitted(Test, X, y).effect_size_ > 0.5
+    test = fitted(Test, X, y, site)
+    assert test.effect_size_ < 0.08 and test.confidence_interval()[0] == 0
+
+
+@pytest.mark.parametrize("Test", TESTS)
+def test_a_bend_within_pairs(Test, rng):
+    pair, X = np.arange(200) // 2, rng.normal(size=(200, 1))
+    y = X[:, 0] ** 2 + 0.3 * rng.normal(size=200) + rng.normal(size=100)[pair]
+    assert fitted(Test, X, y, pair).pvalue_ == 0.01
+
+
+def test_hsic_within_blocks_is_that_of_kernels_centred_there(rng):
+    site, (X, y) = np.arange(60) % 3, rng.normal(size=(2, 60, 2))
+    centring = np.eye(60) - (site[:, None] == site) / 20
+    first, second = (
+        centring @ np.exp(-np.square(side[:, None] - side).sum(axis=2) / 3) @ centring
+        for side in (X, y)
+    )
+    test = fitted(HSICTest, X, y, site, scale_x=3, scale_y=3)
+    assert test.statistic_ == pytest.approx(np.mean(first * second), rel=1e-4)
+
+
+def test_the_second_order_is_etic_near_independence(rng):
+    X, y = rng.uniform(size=(2, 3000, 1))
+    expanded = fitted(ETICTest, X, y, np.zeros(3000), n_permutations=0)
+    exact = fitted(ETICTest, X, y, n_permutations=0)
+    assert (expanded.method_, exact.method_) == ("second_order", "exact")
+    assert expanded.statistic_ == pytest.approx(exact.statistic_, rel=0.05)
+
+
+@pytest.mark.parametrize("Test", TESTS)
+def test_one_wild_cell_changes_little(Test, rng):
+    X = pd.DataFrame({"x": rng.normal(size=500), "group": rng.choice(list("abc"), 500)})
+    for table, y in ((X[["x"]], X.x), (X, X.group == "a")):
+        y, wild = y + rng.normal(size=500), table.copy()
+        wild.loc[0, "x"] = -9999
+        clean, spoilt = (fitted(Test, each, y) for each in (table, wild))
+        assert spoilt.pvalue_ == 0.01
+        assert spoilt.effect_size_ == pytest.approx(clean.effect_size_, rel=0.3)
+
+
+def test_the_default_effect_size_is_one_quantity(rng):
+    X = rng.normal(size=(150, 2))
+    for y in (X[:, 0], np.sin(9 * X[:, 0]), X[:, 0] * rng.normal(size=150)):
+        sizes = [hsic(*sides, marginals="rank") for sides in ((X, y), (X, X), (y, y))]
+        expected = sizes[0] / np.sqrt(sizes[1] * sizes[2])
+        assert fitted(AdaptiveTest, X, y).effect_size_ == pytest.approx(expected, 1e-3)
+
+
+@pytest.mark.parametrize("Test", TESTS)
+def test_chance_is_taken_out_of_the_effect_size(Test, rng):
+    test = fitted(Test, *rng.normal(size=(2, 60, 30)))
+    assert test.effect_size_ > 0.3 and test.corrected_effect_size_ < 0.05
+    X = rng.normal(size=(60, 30))
+    assert fitted(Test, X, X).corrected_effect_size_ == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("Test", TESTS)
+@pytest.mark.parametrize("slope", [0, 1])
+def test_intervals_cover(Test, slope, rng):
+    def test(n):
+        X, noise = rng.normal(size=(2, n, 1))
+        return fitted(Test, X, slope * X + noise, n_permutations=39)
+
+    true = test(15_000).corrected_effect_size_ if slope else 0
+    tests = [test(150) for _ in range(60)]
+    lows, highs = np.transpose([each.confidence_interval() for each in tests])
+    assert np.mean((lows <= true) & (true <= highs)) > 0.87
+    spread = np.std([each.corrected_effect_size_ for each in tests])
+    assert np.mean(highs - lows) < (1.5 * 3.92 * spread if slope else 0.15)
+    low, high = tests[0].confidence_interval(0.5)
+    assert lows[0] <= low <= tests[0].corrected_effect_size_ <= high < highs[0]
+
+
+def test_an_interval_needs_a_level_and_a_null(rng):
+    sample = rng.normal(size=(2, 30, 1))
+    with pytest.raises(ValueError, match="confidence_level must be"):
+        fitted(HSICTest, *sample).confidence_interval(95)
+    with pytest.raises(ValueError, match="n_permutations above 0"):
+        fitted(HSICTest, *sample, n_permutations=0).confidence_interval()
+
+
+@pytest.mark.parametrize("Test", TESTS)
+def test_subjects_of_unequal_size_are_exchanged(Test, rng):
+    subject = np.arange(27).repeat(rng.integers(2, 5, 27))
+    X, y = (
+        rng.normal(size=(2, 27, 1))[:, subject]
+        + rng.normal(size=(2, len(subject), 1)) / 9
+    )
+    assert fitted(Test, X, y, subject, permute="whole").pvalue_ > 0.05
+    assert fitted(Test, X, X + y / 3, subject, permute="whole").pvalue_ == 0.01
+
+
+@pytest.mark.parametrize("permute", ["within", "whole"])
+def test_blocks_that_are_no_blocks_are_named(permute, rng):
+    X, y, age = rng.normal(size=(3, 40, 1))
+    with pytest.raises(ValueError, match="blocks looks continuous: 40 of"):
+        fitted(AdaptiveTest, X, y, age, permute=permute)
+    with pytest.raises(ValueError, match=r"not the name 'site'.*frame\['site'\]"):
+        fitted(AdaptiveTest, X, y, "site", permute=permute)
+
+
+def test_independence_test_is_the_default_test(rng):
+    x, noise = rng.normal(size=(2, 80))
+    result = independence_test(pd.Series(x), (x / 3 + noise).tolist(), random_state=0)
+    test = AdaptiveTest(random_state=0).fit(x[:, None], x / 3 + noise)
+    assert tuple(result) == (test.statistic_, test.pvalue_)
+    assert result.corrected_effect_size == test.corrected_effect_size_
+    assert result.confidence_interval() == test.confidence_interval()
+    for function in (independence_test, etic_test):
+        with pytest.raises(TypeError, match=r"Unknown option 'reps'.*n_permutations"):
+            function(x, noise, reps=9)
+
+
+def test_ksample_test_compares_groups_and_does_not_pair_them(rng):
+    first, second = rng.normal(size=(2, 100))
+    assert independence_test(first, second + 1, random_state=0).pvalue > 0.05
+    assert ksample_test(first, second + 1, random_state=0).pvalue == 0.001
+    assert ksample_test(first, second[:40], second[40:], random_state=0).pvalue > 0.05
+
+
+def test_ksample_test_reads_levels_and_containers_alike(rng):
+    values = rng.normal(size=(90, 2))
+    expected = ksample_test(values[:50], values[50:], random_state=0).statistic
+    for wrap in (pd.DataFrame, sparse.csr_array, np.ndarray.tolist):
+        result = ksample_test(wrap(values[:50]), wrap(values[50:]), random_state=0)
+        assert result.statistic == pytest.approx(expected)
+    # Alone, each sample would code its two levels as 0 and 1.
+    assert ksample_test(["a", "b"] * 15, pd.Series(["b", "c"] * 15)).pvalue == 0.001
+    frames = [pd.DataFrame({"size": values[:, 0], "kind": kind}) for kind in "ab"]
+    assert "columns of X    kind\n" in ksample_test(*frames).test.summary() + "\n"
+
+
+@pytest.mark.parametrize(
+    ("samples", "message"),
+    [
+        ([[1, 2, 3]], "at least 2 samples; got 1"),
+        (
+            [np.ones((3, 2)), np.ones((3, 1))],
+            "sample 2 must have the columns of sample 1",
+        ),
+        ([pd.DataFrame({name: [1, 2]}) for name in "ab"], r"\['a'\]; got \['b'\]"),
+        ([[1, 2], ["a", "b"]], "both hold numbers, or both categories"),
+        ([[1, 2], [1, np.nan]], "sample 2 contains NaN"),
+    ],
+)
+def test_ksample_test_names_what_does_not_match(samples, message):
+    with pytest.raises(ValueError, match=message):
+        ksample_test(*samples)
