@@ -43,7 +43,8 @@ def score(seed):
     both = dict.fromkeys([*POOL, *(pair[::-1] for pair in POOL)], (1, 1))
     pairs, orders = test._view_pairs(test._start(X, Y, None), 99, both)
     orders = np.vstack([np.arange(len(X)), orders.take(0, 99)])
-    terms = np.exp(pairs.both_z_scores(orders).clip(max=30))
+    scores = pairs.both_z_scores(orders) * pairs._slopes[:, None]
+    terms = np.exp(scores.clip(max=30))
     terms *= np.ptp(terms, axis=2, keepdims=True) > 0  # a view that the data lacks
     sums = [
         sum(terms[kind, pairs.pairs.index(way)] for way in {pair, pair[::-1]})

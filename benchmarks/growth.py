@@ -2,8 +2,8 @@
 
 python benchmarks/growth.py [--only WORD] [--trials N] [--most-rows N] [--n-jobs N]
 
-Tests take 39 permutations, and stop early.
-Past 5,000 rows, or once power is full, a cell has 4 trials. The plain tests are held
+Tests take 19 permutations, and stop early.
+Past 5,000 rows, or once power is full, a cell has 4 trials; past 20,000, 2. The plain tests are held
 against an exact test on 300 rows.
 """
 
@@ -52,7 +52,7 @@ MODELS = {
 
 def rejects(Test, model, n, seed, **options):
     options = {
-        "n_permutations": 39,
+        "n_permutations": 19,
         "early_stopping": True,
         "random_state": seed,
     } | options
@@ -64,7 +64,7 @@ def rejects(Test, model, n, seed, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the lines that contain this")
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--most-rows", type=int, default=50_000)
     parser.add_argument("--n-jobs", type=int, default=1)
     arguments = parser.parse_args()
@@ -89,7 +89,9 @@ def main():
             for n in sizes:
                 # Once power is full, a few trials show whether it stays so.
                 is_full = min(powers[-2:], default=0) == 1
-                counts.append(4 if is_full or n > 5000 else arguments.trials)
+                counts.append(
+                    2 if n > 20_000 else 4 if is_full or n > 5000 else arguments.trials
+                )
                 powers.append(power(Test, model, n, counts[-1]))
             floor = np.maximum.accumulate(powers)
             if Test is not AdaptiveTest:

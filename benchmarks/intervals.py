@@ -53,7 +53,7 @@ MODELS = {
 
 
 def fitted(Test, model, n, seed):
-    test = Test(n_permutations=99, random_state=seed)
+    test = Test(n_permutations=9 if Test is AdaptiveTest else 39, random_state=seed)
     test.fit(*MODELS[model](n, np.random.default_rng([seed, n])))
     return test.corrected_effect_size_, *test.confidence_interval()
 
@@ -61,7 +61,7 @@ def fitted(Test, model, n, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the lines that contain this")
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--n-jobs", type=int, default=1)
     arguments = parser.parse_args()
 
@@ -73,15 +73,18 @@ def main():
     for Test, model in product((AdaptiveTest, HSICTest, ETICTest), MODELS):
         if arguments.only not in (label := f"{Test.__name__}, {model}"):
             continue
-        is_slow = Test is not AdaptiveTest and "columns" in model
-        large = 3000 if Test is ETICTest else 20_000
-        true = (
-            0
-            if "independent" in model
-            else estimates(Test, model, 800 if is_slow else large, 40)[0].mean()
+        # The plain tests are slow on many rows.
+        is_plain, true = Test is not AdaptiveTest, 0
+        if "independent" not in model:
+            large = (800 if "columns" in model else 3000) if is_plain else 20_000
+            true = estimates(Test, model, large, 30 if is_plain else 12)[0].mean()
+        sizes = (
+            (100,)
+            if is_plain and model.endswith(("columns", "classes"))
+            else (100, 400, 2000)
         )
         cells, held = "", True
-        for n in (100,) if is_slow else (100, 400, 2000):
+        for n in sizes[: 2 if is_plain else 3]:
             values, lows, highs = estimates(Test, model, n, arguments.trials)
             coverage = np.mean((lows <= true) & (true <= highs))
             width = np.mean(highs - lows) / (3.92 * values.std())

@@ -14,6 +14,9 @@ COLUMNS = {
     "gaps": lambda rng, shape: np.where(
         rng.random(shape) < 0.9, np.nan, rng.normal(size=shape)
     ),
+    "half zero": lambda rng, shape: np.maximum(rng.normal(size=shape), 0),
+    # Three rows to a level.
+    "wide category": lambda rng, shape: (rng.random(shape).argsort(0) // 3).astype(str),
     "category": lambda rng, shape: rng.integers(200, size=shape).astype(str),
 }
 

@@ -1,9 +1,9 @@
 """How often each test rejects independence when it holds.
 
-python benchmarks/level.py {tests,screening,fdr,fairness} [--n-jobs N]
+python benchmarks/level.py {tests,thorough,large,screening,fdr,fairness} [--n-jobs N]
 
 A cell fails above alpha plus three standard errors. It is then run once more, on ten
-times as many fresh samples, and that run decides.
+times as many fresh samples, and that run decides. Every sample's rows are sorted by y.
 """
 
 import argparse
@@ -44,6 +44,21 @@ PERMUTED = [
 RANKED = list(
     itertools.product(["normal", "tied", "sparse", "classes"], [200, 500], [1])
 )
+# With 999 permutations, so that orders are solved coarsely, and stopped early.
+THOROUGH = [
+    ("normal", 200, 5),
+    ("sparse", 100, 1),
+    ("wide category", 600, 1),
+    ("blocks", 300, 3),
+]
+# Past each size at which a test changes its method.
+LARGE = [
+    ("normal", 1200, 5),
+    ("normal", 5000, 5),
+    ("wide category", 3000, 1),
+    ("cauchy", 25_000, 1),
+    ("half zero", 100_000, 1),
+]
 
 
 def null_sample(kind, n, width, rng):
@@ -56,17 +71,21 @@ def null_sample(kind, n, width, rng):
     if kind == "clusters":
         subject = np.arange(n) // 4
         return X + 2 * X[4 * subject], y[4 * subject], subject, "whole"
-    return COLUMNS[kind](rng, X.shape), COLUMNS[kind](rng, n), None, "within"
+    other = "normal" if kind == "wide category" else kind
+    return COLUMNS[kind](rng, X.shape), COLUMNS[other](rng, n), None, "within"
 
 
-def draw_test_pvalues(name, cell, n_permutations, rng, count):
+def draw_test_pvalues(name, cell, options, rng, count):
     pvalues = []
     for _ in range(count):
         X, y, blocks, permute = null_sample(*cell, rng)
-        test = TESTS[name](
-            n_permutations=n_permutations, permute=permute, random_state=rng
+        rows = np.argsort(y, stable=True) if permute == "within" else slice(None)
+        test = TESTS[name](permute=permute, random_state=rng, **options)
+        pvalues.append(
+            test.fit(
+                X[rows], y[rows], blocks if blocks is None else blocks[rows]
+            ).pvalue_
         )
-        pvalues.append(test.fit(X, y, blocks=blocks).pvalue_)
     return np.array(pvalues)
 
 
@@ -77,20 +96,21 @@ def screening_target(kind, n, rng):
 
 
 def draw_screening_pvalues(kind, target, n, rng, count):
-    y, blocks, pvalues = screening_target(target, n, rng), None, []
-    for _ in range(count // 10_000):
+    y, blocks, pvalues = np.sort(screening_target(target, n, rng)), None, []
+    width = min(count, 10_000, 2 * 10**7 // n)
+    for _ in range(count // width):
         if kind == "blocks":
             blocks = (y > np.median(y)) ^ (rng.random(n) < 0.2)
-            X = rng.normal(size=(n, 10_000)) + blocks[:, None]
+            X = rng.normal(size=(n, width)) + blocks[:, None]
         else:
-            X = COLUMNS[kind](rng, (n, 10_000))
+            X = COLUMNS[kind](rng, (n, width))
         pvalues.append(ETICSelector(random_state=rng).fit(X, y, blocks=blocks).pvalues_)
     return np.concatenate(pvalues)
 
 
 def check_cell(label, draw, count, alphas):
     rng = np.random.default_rng(zlib.crc32(label.encode()))
-    line, alphas = f"{label:44}", np.array(alphas)
+    line, alphas = f"{label:50}", np.array(alphas)
     for size in (count, 10 * count):
         rates = (draw(rng, size)[:, None] <= alphas).mean(axis=0)
         held = (rates <= alphas + 3 * np.sqrt(alphas * (1 - alphas) / size)).all()
@@ -101,23 +121,46 @@ def check_cell(label, draw, count, alphas):
     return f"{line}  {verdict(held)}"
 
 
-def level_of_tests(n_permutations):
+def level_of_tests(study):
     for name in TESTS:
-        for cell in RANKED if "rank" in name else PERMUTED:
-            draw = partial(draw_test_pvalues, name, cell, n_permutations)
-            yield "{}, {}, {} x {}".format(name, *cell), draw, 2000, [0.05, 0.01]
+        cells, count, options = {
+            "tests": (
+                RANKED if "rank" in name else PERMUTED,
+                1000,
+                {"n_permutations": 99},
+            ),
+            "thorough": (
+                [] if "rank" in name else THOROUGH,
+                400,
+                {"early_stopping": True},
+            ),
+            "large": (
+                LARGE[-1:] if "rank" in name else LARGE,
+                100,
+                {"n_permutations": 99, "early_stopping": True},
+            ),
+        }[study]
+        for cell in cells:
+            draw = partial(draw_test_pvalues, name, cell, options)
+            yield "{}, {}, {} x {}".format(name, *cell), draw, count, [0.05, 0.01]
 
 
 def level_of_screening():
     kinds = ["normal", "tied", "sparse", "counts", "flag", "gaps", "blocks"]
     cells = itertools.product(kinds, ["balanced", "unbalanced", "continuous"], [200])
     more = itertools.product(["normal", "tied"], ["unbalanced", "continuous"], [20, 60])
-    for cell in [*cells, *more]:
+    counts = dict.fromkeys([*cells, *more], 10**5) | {
+        ("wide category", "continuous", 3000): 1000,
+        ("wide category", "balanced", 3000): 1000,
+        ("normal", "continuous", 100_000): 1000,
+        ("half zero", "continuous", 100_000): 400,
+    }
+    for cell, count in counts.items():
         draw = partial(draw_screening_pvalues, *cell)
         yield (
             "{} columns, {} y, n = {}".format(*cell),
             draw,
-            10**5,
+            count,
             [0.05, 0.01, 0.0005],
         )
 
@@ -160,9 +203,10 @@ def fairness(target):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["tests", "screening", "fdr", "fairness"])
+    parser.add_argument(
+        "study", choices=["tests", "thorough", "large", "screening", "fdr", "fairness"]
+    )
     parser.add_argument("--n-jobs", type=int, default=1)
-    parser.add_argument("--n-permutations", type=int, default=99)
     parser.add_argument("--only", default="", help="run the cells that contain this")
     arguments = parser.parse_args()
     run = Parallel(arguments.n_jobs, return_as="generator")
@@ -177,8 +221,8 @@ def main():
         lines = run(map(delayed(fairness), ["balanced", "unbalanced", "continuous"]))
     else:
         cells = level_of_screening()
-        if arguments.study == "tests":
-            cells = level_of_tests(arguments.n_permutations)
+        if arguments.study != "screening":
+            cells = level_of_tests(arguments.study)
         lines = run(delayed(check_cell)(*c) for c in cells if arguments.only in c[0])
     for line in lines:
         print(line, flush=True)

@@ -53,7 +53,7 @@ CASES = {
     "ETICTest, 10^5 x (10, 3)": (sketic.ETICTest().fit, partial(tables, n=10**5)),
     **{
         f"AdaptiveTest, 10^{power} x {width}": (
-            sketic.AdaptiveTest(early_stopping=False).fit,
+            sketic.AdaptiveTest(n_permutations=199, early_stopping=False).fit,
             partial(alike, n=10**power, width=width),
         )
         for width in (1, 5)
@@ -85,10 +85,8 @@ def main():
                 call = partial(function, *make(rng))
                 print(f"{name:32}{seconds(call):8.2f} s", end="")
                 if "Test" in name:  # the peak does not grow with the permutations
-                    call = partial(
-                        clone(function.__self__).set_params(n_permutations=39).fit,
-                        *call.args,
-                    )
+                    test = clone(function.__self__).set_params(n_permutations=19)
+                    call = partial(test.fit, *call.args)
                 print(f"{peak_megabytes(call):8.0f} MB beyond the input", flush=True)
 
 

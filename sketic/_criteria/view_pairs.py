@@ -22,13 +22,13 @@ Pair = tuple[str, str]
 # For whole views, and for their columns. They pool two studies with equal weight: one
 # picked whole pairs greedily, and benchmarks/choose_default.py fits the other's.
 _WEIGHTS = {
-    ("trend", "trend"): (3.6, 0.1),
+    ("trend", "trend"): (5.0, 0.1),
     ("fine", "fine"): (1.0, 6.6),
     ("trend", "fine"): (1.5, 2.0),
     ("spread", "spread"): (1.7, 0),
     ("trend", "near"): (1.6, 0),
     ("radius", "local"): (1.4, 0),
-    ("coarse", "near"): (1.3, 0),
+    ("coarse", "local"): (1.3, 0),
     ("trend", "transport"): (1.3, 0),
     ("transport", "transport"): (1.2, 0),
     ("spread", "transport"): (1.0, 0),
@@ -42,6 +42,8 @@ _WEIGHTS = {
 }
 # Unequal pairs count each way round.
 WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
+# A graph's z-score has lighter tails than a few features' has, so it counts for more.
+_GRAPH_SLOPE = 1.35
 _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
 
 
@@ -96,9 +98,10 @@ class ViewPairs:
         both /= both[
             both > 0
         ].min()  # keeps the statistic, and so its tolerance, above 0
-        self.log_weights = np.log(both.sum(axis=1))
+        self._log_weights = np.log(both.sum(axis=1))
+        self._slopes = np.array([1.0 if p in plain else _GRAPH_SLOPE for p in weights])
         with np.errstate(divide="ignore"):
-            self._log_shares = (np.log(both).T - self.log_weights)[:, :, None]
+            self._log_shares = (np.log(both).T - self._log_weights)[:, :, None]
         self._means, self._spreads = np.zeros((len(both), 1)), np.ones((len(both), 1))
 
     def standardise_on(self, scores: Array) -> None:
@@ -111,7 +114,7 @@ class ViewPairs:
         """Of whole views and of their columns, each by pair and then by order."""
         both, scores = (orders, inverse_rows(orders)), []
         for part, turned in self._parts:
-            batches = slices(len(orders), limits.BATCH_ELEMENTS / 2 / part.size)
+            batches = slices(len(orders), part.batch_size)
             joined = np.concatenate(
                 [part.z_scores(both[turned][b]) for b in batches], 2
             )
@@ -123,10 +126,14 @@ class ViewPairs:
         scores = np.logaddexp(*(self.both_z_scores(orders) + self._log_shares))
         return (scores - self._means) / self._spreads
 
+    def weighted(self, scores: Array) -> Array:
+        """The logarithm of each pair's term in the sum."""
+        return scores * self._slopes[:, None] + self._log_weights[:, None]
+
     def values(
         self, orders: Array, error: float = 0, *, single: bool = False
     ) -> Values:
-        scores = self.z_scores(orders) + self.log_weights[:, None]
+        scores = self.weighted(self.z_scores(orders))
         top = scores.max(axis=0)
         return Values(top + np.log(np.exp(scores - top).sum(axis=0)), True)
 

@@ -104,7 +104,8 @@ class Products:
 class FeatureProducts(Products):
     def __init__(self, fixed: Bank, moving: Bank) -> None:
         super().__init__(fixed.names, fixed.views, moving)
-        self.fixed, self.size = fixed, (self.n + fixed.width) * moving.width
+        self.fixed, size = fixed, (self.n + fixed.width) * moving.width
+        self.batch_size = limits.BATCH_ELEMENTS / 2 / size
         self.cost = self.n * (5 + moving.width * (15 + fixed.width) / 60)
         moments = fixed.columns.against(moving.columns, keeps_diagonal=True)
         self._column_means, self._column_scales = (
@@ -140,8 +141,10 @@ class GraphProducts(Products):
         moments = Moments(graph.diagonal[graph.rows, None], graph.squared_norm)
         super().__init__([name], moments, moving)
         self.graph, self.diagonal = graph, moments.diagonals[:, 0]
-        self.size = self.n * moving.width
-        self.cost = 15 * self.n + self.size
+        size = self.n * moving.width
+        self.cost = 15 * self.n + size
+        # A sparse product is slow on fewer than about 32 columns at once.
+        self.batch_size = max(limits.BATCH_ELEMENTS / 2 / size, 32 / moving.width)
 
     def z_scores(self, orders: Array) -> tuple[Array, Array]:
         moving = self.moving

@@ -32,8 +32,8 @@ def view_results(
     statistic: ViewPairs, null: PermutationNull, alpha: float
 ) -> dict[str, Any]:
     pairs, tables = statistic.pairs, [side.table for side in statistic.sides]
-    scores = statistic.z_scores(np.arange(len(tables[0]))[None])[:, 0]
-    weighted = scores + statistic.log_weights
+    scores = statistic.z_scores(np.arange(len(tables[0]))[None])
+    weighted = statistic.weighted(scores)[:, 0]
     # The best pair answers for the whole test; any other must reach the null alone.
     is_best = np.arange(len(pairs)) == weighted.argmax()
     pvalues = null.pvalues_of(np.where(is_best, null.largest, weighted))
@@ -51,7 +51,7 @@ def view_results(
         "params": [chosen_options(nearest_test(pair)) for pair in pairs],
         "method": np.full(len(pairs), "views"),
         "statistic": weighted,
-        "z_score": scores,
+        "z_score": scores[:, 0],
         "pvalue": pvalues,
     }
 

@@ -17,6 +17,10 @@ from .readers import read_beside
 
 # Of the rows. Ranks within blocks would split a longer run, such as a flag's zeros.
 _LONGEST_RUN_TO_RANK_WITHIN = 0.1
+_ONLY_DISCRETE = (
+    "Blocks are discrete. A continuous variable needs a test given= it, which sketic "
+    "does not have yet; cutting it into bins gives false positives."
+)
 
 
 def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None:
@@ -25,7 +29,7 @@ def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None
     if isinstance(blocks, str):
         raise ValueError(
             f"blocks must hold each row's block, not the name {blocks!r}. Pass "
-            f"blocks=frame[{blocks!r}], or given= if that column is continuous."
+            f"blocks=frame[{blocks!r}]. {_ONLY_DISCRETE}"
         )
     values = read_beside(blocks, "blocks", other, other_columns).dense()
     codes = row_codes(values)
@@ -33,8 +37,7 @@ def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None
     if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
         raise ValueError(
             f"blocks looks continuous: {n_alone} of its {len(codes)} rows are alone in "
-            "their block. To adjust for such a variable, pass it as given= to "
-            "independence_test or ConditionalTest."
+            f"their block. Pass sites, batches or subjects. {_ONLY_DISCRETE}"
         )
     return codes
 

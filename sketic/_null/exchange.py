@@ -14,10 +14,6 @@ import numpy as np
 
 from .._utils.arrays import Array, inverse, slices
 
-# Each run of this many orders has a generator of its own, so that any worker can
-# draw any run, and the orders depend on neither n_jobs nor the statistic.
-RUN = 16
-
 
 class Shuffle:
     """Rows move freely, or inside their blocks."""
@@ -112,6 +108,12 @@ class Orders:
         return len(self.y_rows)
 
     @property
+    def run(self) -> int:
+        """Each run of this many orders has a generator of its own, so that any worker
+        can draw any run. Long orders do not need to share the cost of making one."""
+        return 16 if self.n < 1000 else 1
+
+    @property
     def batch_size(self) -> int:
         """As many orders as take 16 MB."""
         return 2**21 // self.n + 4
@@ -133,11 +135,9 @@ class Orders:
         if self.is_exhaustive:
             moves = self.scheme.listed(np.arange(start, stop) + 1)
         else:
-            runs = [
-                self.scheme.draw(
-                    np.random.default_rng([self.seed, at]), min(RUN, stop - at)
-                )
-                for at in range(start - start % RUN, stop, RUN)
-            ]
-            moves = np.concatenate(runs)[start % RUN :]
+            size, runs = self.run, []
+            for first in range(start - start % size, stop, size):
+                rng = np.random.default_rng([self.seed, first])
+                runs.append(self.scheme.draw(rng, min(size, stop - first)))
+            moves = np.concatenate(runs)[start % size :]
         return self.y_rows.take(self.scheme.expand(moves).take(self.x_places, axis=1))

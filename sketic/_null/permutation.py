@@ -18,7 +18,7 @@ from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .exchange import RUN, Orders, scheme_of
+from .exchange import Orders, scheme_of
 from .sampling import TASK_COST, Request, SampledNull, draw_until_settled, n_reaching
 
 N_SCORE_ORDERS = 64  # they give the null's spread to about 15%
@@ -106,7 +106,7 @@ class PermutationNull(SampledNull):
         self.converged = all(each.converged for each in self.candidates)
         self.orders, self.cost = orders, sum(each.cost for each in statistics)
         self.step = int(np.clip(TASK_COST / self.cost, 4, orders.batch_size))
-        self.step -= self.step % RUN if self.step > RUN else 0
+        self.step -= self.step % orders.run if self.step > orders.run else 0
 
     def draw(self, orders: Orders, workers: Workers, largest: float = np.inf) -> None:
         """Start anew on these orders, and stop once enough reach ``largest``."""
