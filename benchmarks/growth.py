@@ -2,9 +2,9 @@
 
 python benchmarks/growth.py [--only WORD] [--trials N] [--most-rows N] [--n-jobs N]
 
-Tests take 19 permutations, and stop early.
-Past 5,000 rows, or once power is full, a cell has 4 trials; past 20,000, 2. The plain tests are held
-against an exact test on 300 rows.
+Tests take 19 permutations, and stop early. Past 5,000 rows, or once power is full, a
+cell has 4 trials; past 20,000, 2. The plain tests are held against an exact test on 300
+rows.
 """
 
 import argparse
@@ -64,7 +64,7 @@ def rejects(Test, model, n, seed, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", default="", help="run the lines that contain this")
-    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--most-rows", type=int, default=50_000)
     parser.add_argument("--n-jobs", type=int, default=1)
     arguments = parser.parse_args()

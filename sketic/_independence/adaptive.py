@@ -175,12 +175,8 @@ class AdaptiveTest(BaseTest):
         if isinstance(test := tests[best], Pipeline):
             sample, test = statistics[best].sample(np.arange(sample.n)), test[-1]
         sample = sample.with_options(Options.pick(vars(test)))
-        own, self._method, self._best_views = (
-            null.distributions[best],
-            methods[best],
-            None,
-        )
-        moments = own.mean(), own.std()
+        self._method, self._best_views = methods[best], None
+        moments = null.distributions[best].mean(), null.distributions[best].std()
         self._store_effect_size(
             sample, test._kind, self._method, null.observed[best], moments
         )
