@@ -48,6 +48,8 @@ MODELS = {
     "768 columns, 0.15": partial(wide, width=768, slope=0.15),
     "768 columns, 0.06": partial(wide, width=768, slope=0.06),
 }
+# An exact test on 300 rows cannot see these, so they hold the plain tests to nothing.
+FAINT = {"period, height 1", "200 columns, 0.06", "768 columns, 0.06"}
 
 
 def rejects(Test, model, n, seed, **options):
@@ -84,6 +86,8 @@ def main():
     for Test in (AdaptiveTest, ETICTest, HSICTest):
         for name, model in MODELS.items():
             if arguments.only not in (label := f"{Test.__name__}, {name}"):
+                continue
+            if Test is not AdaptiveTest and name in FAINT:
                 continue
             powers, counts = [], []
             for n in sizes:

@@ -54,6 +54,7 @@ THOROUGH = [
 # Past each size at which a test changes its method.
 LARGE = [
     ("normal", 1200, 5),
+    ("two tables", 1200, 5),
     ("normal", 5000, 5),
     ("wide category", 3000, 1),
     ("cauchy", 25_000, 1),
@@ -65,6 +66,8 @@ def null_sample(kind, n, width, rng):
     X, y = rng.normal(size=(n, width)), rng.normal(size=n)
     if kind == "classes":
         return X, unbalanced_classes(rng, n).astype(str), None, "within"
+    if kind == "two tables":
+        return X, rng.normal(size=X.shape), None, "within"
     if kind == "blocks":
         site = np.arange(n) % 4
         return X + site[:, None], y + site, site, "within"
@@ -79,7 +82,8 @@ def draw_test_pvalues(name, cell, options, rng, count):
     pvalues = []
     for _ in range(count):
         X, y, blocks, permute = null_sample(*cell, rng)
-        rows = np.argsort(y, stable=True) if permute == "within" else slice(None)
+        first = y.reshape(len(y), -1)[:, 0]
+        rows = np.argsort(first, stable=True) if permute == "within" else slice(None)
         test = TESTS[name](permute=permute, random_state=rng, **options)
         pvalues.append(
             test.fit(
