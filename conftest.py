@@ -4,4 +4,4 @@ from importlib.util import find_spec
 
 collect_ignore = ["doc/conf.py", "doc/auto_examples", "doc/generated", "doc/_build"]
 if find_spec("torch") is None:
-    collect_ignore += ["sketic/nn.py", "sketic/_autograd.py", "doc/torch.rst"]
+    collect_ignore += ["sketic/nn.py", "sketic/_criteria/autograd.py", "doc/torch.rst"]

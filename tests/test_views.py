@@ -67,15 +67,16 @@ def dense_kernel(views, name, values):
 
 
 def test_z_scores_are_products_of_u_centred_kernels(rng):
-    X = rng.normal(size=(40, 3))
-    y = (X[:, :2] ** 2 + rng.normal(size=(40, 2)))[
-        rng.integers(25, size=40)
-    ]  # with ties
-    statistic, order = view_pairs(X, y), rng.permutation(40)
+    n = 90  # enough for every view
+    X, repeated = rng.normal(size=(n, 3)), rng.integers(60, size=n)
+    y = (X[:, :2] ** 2 + rng.normal(size=(n, 2)))[repeated]
+    statistic, order = view_pairs(X, y), rng.permutation(n)
     scores = statistic.both_z_scores(order[None])[0, :, 0]
     for pair, score in zip(statistic.pairs, scores, strict=True):
         first, second = map(u_centred, map(dense_kernel, statistic.sides, pair, (X, y)))
-        expected = np.vdot(first, second[np.ix_(order, order)]) * np.sqrt(40 * 37 / 2)
+        expected = (
+            np.vdot(first, second[np.ix_(order, order)]) * (n * (n - 3) / 2) ** 0.5
+        )
         assert score == pytest.approx(expected, abs=1e-3), pair
 
 
