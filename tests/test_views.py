@@ -302,3 +302,13 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
 def test_ksample_test_names_what_does_not_match(samples, message):
     with pytest.raises(ValueError, match=message):
         ksample_test(*samples)
+
+
+@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
+def test_landmarks_do_not_drown_a_signal_in_many_columns(rng, Test, monkeypatch):
+    monkeypatch.setattr("sketic._utils.limits.MOST_PRODUCTS_FOR_EXACT_TEST", 0)
+    X, noise = rng.normal(size=(2, 1100, 768))
+    test = fitted(Test, X, 0.15 * X + noise, n_permutations=19)
+    null = test.null_distribution_
+    assert test.method_ != "exact"
+    assert test.statistic_ > null.mean() + 5 * null.std()

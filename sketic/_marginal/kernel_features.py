@@ -59,6 +59,19 @@ def principal(features: Array, weights: Array, lost: float) -> tuple[Array, Arra
     return features @ leading, variances[::-1][:count]
 
 
+def _level(features: Array, drawn: Array, weights: Array) -> None:
+    """Centre the features, and shorten the landmarks' to the longest of the others.
+
+    In many dimensions a row is far nearer to itself than to any other. The landmarks
+    would stand out, and which of them an order happens to pair would drown the signal.
+    """
+    features -= weights @ features
+    lengths = np.sqrt(np.vecdot(features, features))
+    others = np.delete(lengths, drawn)
+    longest = others.max() * (1 + len(others) ** -0.5)  # a few may all be short
+    features[drawn] *= (longest / np.maximum(lengths[drawn], longest or 1))[:, None]
+
+
 @dataclass(frozen=True)
 class KernelFeatures:
     """How closely a kernel is to be matched."""
@@ -67,6 +80,7 @@ class KernelFeatures:
     rank: float
     lost: float  # the share of the kernel's squared norm that may go
     dtype: Any = np.float64
+    has_diagonal: bool = True  # whether the statistic compares a row with itself
 
     def of(
         self,
@@ -78,7 +92,7 @@ class KernelFeatures:
         """Each site's features, and their variances."""
         if self.n_landmarks < np.inf:
             support = support.pulled_in(rng)
-        weights, between, distances = self._landmarks(support, bandwidth, rng)
+        weights, between, distances, drawn = self._landmarks(support, bandwidth, rng)
         kernel, scale = plain_kernel(between, bandwidth), np.ones(len(weights))
         if is_balanced:
             kernels = Kernels.of(between[None], bandwidth, weights[None])
@@ -90,28 +104,29 @@ class KernelFeatures:
             rows = plain_kernel(distances(part), bandwidth)
             totals = rows @ (scale * weights)[:, None] if is_balanced else 1
             features[part] = rows @ to_features / totals
+        if self.has_diagonal and len(drawn):
+            _level(features, drawn, support.weights)
         return principal(features, support.weights, self.lost)
 
     def _landmarks(
         self, support: Any, bandwidth: float, rng: np.random.Generator
     ) -> tuple:
-        """Their weights, their distances, and a function for any sites' to them."""
+        """Their weights and distances, a function for any sites' distances to them,
+        and the sites that were drawn by chance and are one row each."""
         is_few = support.n_atoms(bandwidth) <= self.n_landmarks
         if isinstance(support, Line) and is_few:
             points, width = support.points, PANEL_WIDTH * np.sqrt(bandwidth)
             nodes, weights = gauss_nodes(points, support.weights, width)
             between = (nodes[:, None] - nodes) ** 2
-            return weights, between, lambda part: (points[part, None] - nodes) ** 2
+            return weights, between, lambda p: (points[p, None] - nodes) ** 2, []
         if is_few:
-            return support.weights, support.measured[0], support.measured[0].__getitem__
+            between = support.measured[0]
+            return support.weights, between, between.__getitem__, []
         sites: PointSet = support.as_points()
-        count, sites = (
-            int(self.n_landmarks),
-            replace(sites, scale=sites.estimated_scale(rng)),
-        )
-        if (
-            sites.metric == "categorical"
-        ):  # a level seen once says nothing of other rows
+        sites = replace(sites, scale=sites.estimated_scale(rng))
+        count = int(self.n_landmarks)
+        if sites.metric == "categorical":
+            # A level seen once says nothing of other rows.
             chosen = np.flatnonzero(sites.counts[:count] > 1)
             sizes = sites.counts[chosen]
         else:
@@ -122,6 +137,8 @@ class KernelFeatures:
                 np.ones(1),
                 np.zeros((1, 1)),
                 lambda p: np.zeros((p.stop - p.start, 1)),
+                [],
             )
         distances = partial(sites.distances, second=chosen)
-        return sizes / sizes.sum(), distances(chosen), distances
+        alone = chosen[sites.counts[chosen] == 1]
+        return sizes / sizes.sum(), distances(chosen), distances, alone

@@ -42,7 +42,8 @@ _COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
 _MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
-_TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32)  # as powerful as the whole kernel
+# As powerful as the whole kernel.
+_TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
 _MOST_LEVELS_AS_POINTS = 32  # each is a coordinate; the column views keep more
 
 
