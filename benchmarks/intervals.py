@@ -33,8 +33,8 @@ def classes(n, rng):
     return rng.normal(0.5 * y[:, None], 1, (n, 2)), y.astype(str), None
 
 
-def sites(n, rng):
-    X, y, _ = line(n, rng, 0.7)
+def sites(n, rng, slope):
+    X, y, _ = line(n, rng, slope)
     site = np.arange(n) % 4
     return X + site[:, None], y + site[:, None], site
 
@@ -48,7 +48,9 @@ MODELS = {
     "line, 5 columns": partial(line, slope=0.5, width=5),
     "bend": bend,
     "classes": classes,
-    "line within sites": sites,
+    "independent within sites": partial(sites, slope=0),
+    "line within sites": partial(sites, slope=0.7),
+    "tight line within sites": partial(sites, slope=2),
 }
 
 

@@ -227,6 +227,17 @@ def test_intervals_cover(Test, slope, rng):
     assert lows[0] <= low <= tests[0].corrected_effect_size_ <= high < highs[0]
 
 
+@pytest.mark.parametrize("Test", TESTS)
+def test_the_interval_covers_the_effect_within_blocks(Test, rng):
+    def test(n):
+        (X, noise), site = rng.normal(size=(2, n, 1)), np.arange(n)[:, None] % 4
+        return fitted(Test, X + site, 2 * X + noise + site, site, n_permutations=19)
+
+    true = test(15_000).corrected_effect_size_
+    lows, highs = np.transpose([test(300).confidence_interval() for _ in range(60)])
+    assert np.mean((lows <= true) & (true <= highs)) > 0.87
+
+
 def test_an_interval_needs_a_level_and_a_null(rng):
     sample = rng.normal(size=(2, 30, 1))
     with pytest.raises(ValueError, match="confidence_level must be"):

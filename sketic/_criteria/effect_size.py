@@ -21,16 +21,16 @@ from .._utils import limits
 from .._utils.arrays import HOST, Array
 from .._utils.checks import check_positive
 from .._utils.memory import GIB
-from .criteria import Etic, Hsic, Kind
+from .criteria import Etic, Hsic, Kind, SecondOrder
 from .sample import Sample
 from .shares import shares
 
 _MOST_PARTS = 8  # 8,000 rows give the norm to about 1%
 _BYTES_PER_PAIR = 200  # of rows, when a side is annealed against itself
 # Influence leaves out that ranks and scales are estimated, which counts most in strong
-# effects, and for ETIC it is only that of HSIC's kernels. These factors on the error,
-# at effects of 0 and of 1, make up for that in benchmarks/intervals.py.
-_WIDENING = {Hsic: (1.05, 1.4), Etic: (1.4, 0.85)}
+# effects, and exact ETIC borrows that of HSIC's kernels. These factors on the error, at
+# effects of 0 and of 1, make up for that in benchmarks/intervals.py.
+_WIDENING = {Hsic: (1.05, 1.4), Etic: (1.4, 0.85), SecondOrder: (1.3, 1.3)}
 
 
 def normalised(statistic: Any, norm: Any) -> Array:
@@ -71,7 +71,8 @@ def estimate(
 ) -> Estimate:
     """``chance`` and ``spread`` are the effect size's mean and deviation by chance."""
     n, blocks = sample.n, sample.blocks
-    marginals = sample.centred_marginals(Hsic, method)
+    is_expanded = kind is Etic and sample.takes_kernel_features(method)
+    marginals = sample.centred_marginals(Etic if is_expanded else Hsic, method)
     (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
     xy = n * shares(Hsic(marginals, sample.options, HOST)).values
     plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
@@ -92,7 +93,8 @@ def estimate(
         if not sample.is_within:
             variance = np.square(np.bincount(blocks, influence)).sum() / n**2
     value = float(np.clip(value, max(effect - chance, 0), effect))
-    variance *= np.interp(value, (0, 1), _WIDENING[kind]) ** 2
+    widening = _WIDENING[SecondOrder if is_expanded else kind]
+    variance *= np.interp(value, (0, 1), widening) ** 2
     return Estimate(value, null_variance, variance)
 
 
