@@ -8,7 +8,7 @@ centred kernels.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -66,33 +66,49 @@ class Estimate:
         return float(low), float(high)
 
 
+class _Product(NamedTuple):
+    """Of two centred kernels: what their normalised inner product says of itself."""
+
+    bias: float  # in units of its mean by chance
+    inflation: float  # the kernels' norms, over those without their diagonals
+    influence: Array  # of each row; empty if the kernels are all diagonal
+
+    @classmethod
+    def of(cls, sample: Sample, kind: Kind, method: str) -> "_Product":
+        n, marginals = sample.n, sample.centred_marginals(kind, method)
+        (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
+        xy = n * shares(Hsic(marginals, sample.options, HOST)).values
+        plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
+        xx, u_xx = _off_diagonal(xx, x_diagonal, x_diagonal)
+        yy, u_yy = _off_diagonal(yy, y_diagonal, y_diagonal)
+        xy, u_xy = _off_diagonal(xy, x_diagonal, y_diagonal)
+        size = np.sqrt(max(u_xx, 0) * max(u_yy, 0))
+        if n < 4 or size <= 1e-6 * plain:
+            return cls(0.0, np.inf if plain > 0 else 0.0, np.empty(0))
+        chance = x_diagonal.mean() * y_diagonal.mean() / (n - 1) / plain
+        influence = (2 * xy - u_xy * (xx / u_xx + yy / u_yy)) / size
+        bias = (product / plain - u_xy / size) / chance
+        return cls(bias, plain / size, influence - influence.mean())
+
+
 def estimate(
     sample: Sample, kind: Kind, method: str, effect: float, chance: float, spread: float
 ) -> Estimate:
     """``chance`` and ``spread`` are the effect size's mean and deviation by chance."""
     n, blocks = sample.n, sample.blocks
-    is_expanded = kind is Etic and sample.takes_kernel_features(method)
-    marginals = sample.centred_marginals(Etic if is_expanded else Hsic, method)
-    (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
-    xy = n * shares(Hsic(marginals, sample.options, HOST)).values
-    plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
-    xx, u_xx = _off_diagonal(xx, x_diagonal, x_diagonal)
-    yy, u_yy = _off_diagonal(yy, y_diagonal, y_diagonal)
-    xy, u_xy = _off_diagonal(xy, x_diagonal, y_diagonal)
-    if n < 4 or min(u_xx, u_yy) <= 0 or (size := np.sqrt(u_xx * u_yy)) < 1e-6 * plain:
-        return Estimate(null_variance=float(plain > 0))  # nothing is known, or it is 0
-    # The kernels' own bias is known. The criterion's is in proportion to its chance.
-    own_chance = x_diagonal.mean() * y_diagonal.mean() / (n - 1) / plain
-    value = effect - (product / plain - u_xy / size) * chance / own_chance
-    influence = (2 * xy - u_xy * (xx / u_xx + yy / u_yy)) / size
-    influence -= influence.mean()
+    # The plain kernels' bias is known. The criterion's is in proportion to its chance.
+    bias, inflation, influence = _Product.of(sample, Hsic, method)
+    if is_expanded := kind is Etic and sample.takes_kernel_features(method):
+        _, inflation, influence = _Product.of(sample, Etic, method)
+    if not len(influence):  # nothing is known, or a side is constant
+        return Estimate(null_variance=float(inflation > 0))
     variance, null_variance = influence @ influence / n**2, 2 / (n * (n - 3))
     if blocks is not None:
-        null_variance = max((spread * plain / size) ** 2, null_variance)
+        null_variance = max((spread * inflation) ** 2, null_variance)
         variance *= n / max(n - blocks.max() - 1, 1)  # a block's mean costs one row
         if not sample.is_within:
             variance = np.square(np.bincount(blocks, influence)).sum() / n**2
-    value = float(np.clip(value, max(effect - chance, 0), effect))
+    value = float(np.clip(effect - bias * chance, max(effect - chance, 0), effect))
     widening = _WIDENING[SecondOrder if is_expanded else kind]
     variance *= np.interp(value, (0, 1), widening) ** 2
     return Estimate(value, null_variance, variance)

@@ -60,7 +60,7 @@ def principal(features: Array, weights: Array, lost: float) -> tuple[Array, Arra
 
 
 def _level(features: Array, drawn: Array, weights: Array) -> None:
-    """Centre the features, and shorten the landmarks' to the longest of the others.
+    """Centre the features, and shorten the landmarks' if they are longer than most.
 
     In many dimensions a row is far nearer to itself than to any other. The landmarks
     would stand out, and which of them an order happens to pair would drown the signal.
@@ -68,8 +68,9 @@ def _level(features: Array, drawn: Array, weights: Array) -> None:
     features -= weights @ features
     lengths = np.sqrt(np.vecdot(features, features))
     others = np.delete(lengths, drawn)
-    longest = others.max() * (1 + len(others) ** -0.5)  # a few may all be short
-    features[drawn] *= (longest / np.maximum(lengths[drawn], longest or 1))[:, None]
+    usual = np.median(others) * (1 + 3 / np.sqrt(len(others)))  # a few may all be short
+    if (own := np.median(lengths[drawn])) > usual:
+        features[drawn] *= usual / own
 
 
 @dataclass(frozen=True)
