@@ -25,11 +25,6 @@ from sketic.datasets import make_checkerboard
 TESTS = [ETICTest, HSICTest, AdaptiveTest]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def fitted(Test, X, y, blocks=None, **options):
     return Test(**{"n_permutations": 99, "random_state": 0} | options).fit(X, y, blocks)
 

@@ -41,11 +41,6 @@ from sketic._utils import limits
 TESTS = [ETICTest, HSICTest, AdaptiveTest]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_wide_categories_in_a_sorted_file(rng):
     y = np.sort(rng.normal(size=3000))
     X = np.column_stack([rng.permutation(3000) // 3 for _ in range(20)]).astype(str)

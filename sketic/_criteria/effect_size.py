@@ -98,7 +98,7 @@ def estimate(
     n, blocks = sample.n, sample.blocks
     # The plain kernels' bias is known. The criterion's is in proportion to its chance.
     bias, inflation, influence = _Product.of(sample, Hsic, method)
-    if is_expanded := kind is Etic and sample.takes_kernel_features(method):
+    if is_expanded := sample.is_expanded(kind, method):
         _, inflation, influence = _Product.of(sample, Etic, method)
     if not len(influence):  # nothing is known, or a side is constant
         return Estimate(null_variance=float(inflation > 0))

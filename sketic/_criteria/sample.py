@@ -107,10 +107,13 @@ class Sample:
     def takes_kernel_features(self, method: str) -> bool:
         return self.is_within or method == "kernel_features"
 
+    def is_expanded(self, kind: Kind, method: str) -> bool:
+        """Whether ETIC gives way to its second-order term."""
+        return kind is Etic and self.takes_kernel_features(method)
+
     def method_name(self, kind: Kind, method: str) -> str:
         """What a user is told."""
-        is_expanded = kind is Etic and self.takes_kernel_features(method)
-        return "second_order" if is_expanded else method
+        return "second_order" if self.is_expanded(kind, method) else method
 
     def centred_marginals(self, kind: Kind, method: str) -> list[Marginal]:
         if self.takes_kernel_features(method):

@@ -34,9 +34,8 @@ def lift(kernel: Array, weights: Array, lost: float = 0) -> Array:
     root = np.sqrt(weights)
     values, vectors = np.linalg.eigh(kernel * root * root[:, None])
     keep = values > _LEAST_EIGENVALUE * max(values[-1], 1e-100)
-    tails = np.cumsum(
-        values[:-1] ** 2
-    )  # the last is nearly flat, and centring takes it
+    # The last is nearly flat, and centring takes it.
+    tails = np.cumsum(values[:-1] ** 2)
     keep[:-1] &= tails >= lost * tails[-1:]
     keep[-1] = True
     scales = np.maximum(values[keep], 1e-30) ** -0.5

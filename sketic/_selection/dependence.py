@@ -17,11 +17,10 @@ class DependenceMatrix:
     def __init__(self, table: Columns, options: Options, refinement: float = 1) -> None:
         self.table, self.options = pool_levels(table), options
         ranker = Ranker(len(table), options.variables[0].bandwidth, refinement)
+        chunks = table.chunks(n_batches=4)  # few, since each row visits them all
         self.groups = [
             group
-            for chunk in table.chunks(
-                n_batches=4
-            )  # few, since each row visits them all
+            for chunk in chunks
             for group in ranker.groups(self.table.take(chunk), chunk)
         ]
         self.places = {
