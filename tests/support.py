@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from sketic._criteria.view_pairs import WEIGHTS
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
 
@@ -16,7 +15,7 @@ def drawn_orders(test, X, y, blocks=None):
     """The orders of y behind a fitted test's ``null_distribution_``."""
     sample = test._sample(X, y, blocks)
     if test.method_ == "views":
-        orders = test._view_pairs(sample, test.n_permutations, WEIGHTS)[1]
+        orders = test._view_pairs(sample, test.n_permutations)[1]
     elif hasattr(test, "best_estimator_"):
         orders = test._orders(test._candidates()[0][0], sample, test.n_permutations)
     else:

@@ -16,6 +16,9 @@ ESTIMATORS = [
     sketic.ETICTest(n_permutations=9),
     sketic.HSICTest(n_permutations=9),
     sketic.AdaptiveTest(n_permutations=9),
+    sketic.ConditionalTest(n_permutations=9),
+    sketic.TimeSeriesTest(),
+    sketic.MutualIndependenceTest(n_permutations=9),
     sketic.ETICSelector(1),
     sketic.ETICSelector(1, strategy="nonredundant"),
     sketic.ETICSelector(1, strategy="joint"),
@@ -28,6 +31,7 @@ TRANSFORMERS = [
 ]
 X = np.random.default_rng(0).normal(size=(80, 3))
 y = X[:, 0] ** 2
+X[:, 2] += 2 * X[:, 1]  # for the test that takes no y
 
 
 def test_every_estimator_is_checked():
@@ -61,8 +65,8 @@ def test_output_names(estimator):
 class TestScore:
     def test_needs_a_fit_that_succeeded(self, estimator):
         estimator = clone(estimator)
-        with pytest.raises(ValueError, match="NaN"):
-            estimator.fit(X, y * np.nan)
+        with pytest.raises(ValueError, match="NaN|infinity"):
+            estimator.fit(X * np.inf, y * np.nan)
         with pytest.raises(NotFittedError):
             estimator.score(X, y)
 
@@ -73,7 +77,9 @@ class TestScore:
         assert pickle.dumps(fitted) == before
 
     def test_survives_refitting_and_pickling(self, estimator):
-        estimator = clone(estimator).set_params(random_state=0)
+        estimator = clone(estimator)
+        if "random_state" in estimator.get_params():
+            estimator.set_params(random_state=0)
         first = estimator.fit(X, y).score(X, y)
         assert estimator.fit(X, y).score(X, y) == first
         assert pickle.loads(pickle.dumps(estimator)).score(X, y) == first

@@ -14,6 +14,7 @@ from .._marginal.kernel_features import rank_for
 from .._marginal.views import COLUMN_VIEWS, GRAPH_VIEWS, Views
 from .._utils import limits
 from .._utils.arrays import Array, inverse_rows, slices
+from .block_products import TURNING, BlockProducts
 from .criteria import Values
 from .view_products import Bank, FeatureProducts, GraphProducts, Moments
 
@@ -47,6 +48,11 @@ _GRAPH_SLOPE = 1.35
 _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
 
 
+def weights_for(blocks: Array | None) -> dict[Pair, Any]:
+    """Within blocks, an effect may also differ between them."""
+    return WEIGHTS if blocks is None else WEIGHTS | {TURNING: (3.0, 0)}
+
+
 def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
     """Against a narrow partner a view can keep more features, at the same cost."""
     room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / views.n)
@@ -66,11 +72,16 @@ class ViewPairs:
     is_adjustable, tol = False, 1e-3  # one function, in float32, scores every order
 
     def __init__(
-        self, sides: list[Views], weights: Mapping[Pair, Any] = WEIGHTS
+        self,
+        sides: list[Views],
+        weights: Mapping[Pair, Any] = WEIGHTS,
+        blocks: Any = None,
     ) -> None:
         self.sides, self.pairs = sides, list(weights)
         self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
-        if plain := [pair for pair in weights if GRAPH_VIEWS.keys().isdisjoint(pair)]:
+        if TURNING in weights:
+            self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
+        if plain := [p for p in weights if {*GRAPH_VIEWS, *TURNING}.isdisjoint(p)]:
             (x, y), (x_names, y_names) = (
                 sides,
                 (sorted(set(s)) for s in zip(*plain, strict=True)),
@@ -99,7 +110,9 @@ class ViewPairs:
             both > 0
         ].min()  # keeps the statistic, and so its tolerance, above 0
         self._log_weights = np.log(both.sum(axis=1))
-        self._slopes = np.array([1.0 if p in plain else _GRAPH_SLOPE for p in weights])
+        self._slopes = np.array(
+            [1.0 if p in (*plain, TURNING) else _GRAPH_SLOPE for p in weights]
+        )
         with np.errstate(divide="ignore"):
             self._log_shares = (np.log(both).T - self._log_weights)[:, :, None]
         self._means, self._spreads = np.zeros((len(both), 1)), np.ones((len(both), 1))

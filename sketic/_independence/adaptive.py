@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from .._criteria.criteria import Hsic
 from .._criteria.effect_size import free_null_mean, rank_effect
 from .._criteria.sample import Sample
-from .._criteria.view_pairs import WEIGHTS, Pair, ViewPairs
+from .._criteria.view_pairs import Pair, ViewPairs, weights_for
 from .._input.encoding import row_codes
 from .._input.options import Options
 from .._marginal.views import Views
@@ -27,15 +27,15 @@ from .._null.permutation import (
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .base import BaseTest
-from .findings import chosen_options, nearest_test, view_results
+from .findings import chosen_options, nearest_test, summary_rows, view_results
+from .paired import PairedTest
 from .refitted import Refitted
 from .single import CriterionTest, ETICTest
 
 
 @documented
 @dataclass(eq=False, repr=False)
-class AdaptiveTest(BaseTest):
+class AdaptiveTest(PairedTest):
     """The recommended test: many ways to look at the data, and one valid p-value.
 
     By default it compares *views* of the two variables: their trends, spreads, shapes
@@ -119,17 +119,27 @@ class AdaptiveTest(BaseTest):
             self._store_rank_effect(*rank_effect(sample))
             self.statistic_ = statistic
 
+    def _fit_codes(self, tables: Any, blocks: Any, seed: int) -> None:
+        """On columns and blocks that another test has read and checked."""
+        self._seed = seed
+        self._fit(
+            Sample.of(tables, Options.of(), seed, blocks, is_within=True), *tables
+        )
+
     def _view_pairs(
-        self, sample: Sample, count: int, weights: Any
+        self, sample: Sample, count: int, only: Pair | None = None
     ) -> tuple[ViewPairs, Orders]:
         blocks = sample.blocks if sample.is_within else None
         sides = [Views(variable, blocks) for variable in sample.variables]
         scheme = scheme_of(sample.n, sample.blocks, self.permute)
         orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
-        return ViewPairs(sides, weights), orders
+        weights = weights_for(blocks)
+        if only:  # a pair that needs blocks has them, or ``score`` would have refused
+            weights = {only: weights[only]}
+        return ViewPairs(sides, weights, blocks), orders
 
     def _fit_views(self, sample: Sample) -> float:
-        statistic, orders = self._view_pairs(sample, self.n_permutations, WEIGHTS)
+        statistic, orders = self._view_pairs(sample, self.n_permutations)
         if sample.blocks is not None:
             batches = orders.for_moments().batches()
             identity = [np.arange(sample.n)[None]] * orders.is_exhaustive
@@ -200,9 +210,7 @@ class AdaptiveTest(BaseTest):
     @one_blas_thread()
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         if self._best_views:
-            pairs, orders = self._view_pairs(
-                sample, N_SCORE_ORDERS, {self._best_views: WEIGHTS[self._best_views]}
-            )
+            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, self._best_views)
             return PermutationNull([pairs], orders).z_score(Workers(self.n_jobs))
         statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
         orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)
@@ -253,13 +261,8 @@ class AdaptiveTest(BaseTest):
 
     def _summary_rows(self) -> dict[str, str]:
         if self._best_views:
-            if (self.pvalue_ or 0) > self.alpha:
-                return {"finding": "no evidence of dependence"}
-            rows = {"finding": str(self.results_["finding"][self.best_index_])}
-            for name, width in zip("Xy", self._widths, strict=True):
-                columns = self.results_[f"columns_{name.lower()}"][self.best_index_]
-                if columns and width > 1:
-                    rows[f"columns of {name}"] = ", ".join(map(str, columns))
-            return rows
+            return summary_rows(
+                self.results_, self._widths, (self.pvalue_ or 0) <= self.alpha
+            )
         best = " ".join(repr(self.best_estimator_).split())
         return {f"best of {len(self.results_['test'])}": best}

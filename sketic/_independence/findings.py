@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from .._criteria.block_products import TURNING
 from .._criteria.view_pairs import Pair, ViewPairs
-from .._input.columns import Columns
 from .._input.options import DEFAULTS
 from .._null.permutation import PermutationNull
 from .single import CriterionTest, ETICTest, HSICTest
@@ -40,7 +40,7 @@ def view_results(
     is_shown = is_best | (pvalues <= alpha) & (weighted >= np.sort(weighted)[-3])
     return {
         "test": np.array([f"{x} and {y}" for x, y in pairs]),
-        "finding": np.array([_finding(pair, tables) for pair in pairs]),
+        "finding": np.array([phrase(pair, tables) for pair in pairs]),
         **{
             f"columns_{name}": [
                 _leading_columns(statistic, pair, side) if shown else []
@@ -56,7 +56,11 @@ def view_results(
     }
 
 
-def _finding(pair: Pair, tables: list[Columns]) -> str:
+def phrase(pair: Pair, tables: Any, moderator: str = "the block") -> str:
+    if pair == TURNING:
+        return (
+            f"the trend of {tables[1].name} in {tables[0].name} varies with {moderator}"
+        )
     x, y = (
         f"the level of {table.name}"
         if table.categorical.all()
@@ -74,7 +78,21 @@ def _leading_columns(statistic: ViewPairs, pair: Pair, side: int) -> list[Any]:
         return []
     best = np.argsort(-scores.round(3), kind="stable")[:_MOST_COLUMNS]
     best = best[scores[best] > max(_LEAST_SHARE * scores.max(), 0)].tolist()
-    return [table.labels[column] for column in best] if table.labels else best
+    return table.names(best)
+
+
+def summary_rows(
+    results: dict[str, Any], widths: list[int], is_found: bool
+) -> dict[str, str]:
+    """The best row of ``results_`` in words."""
+    if not is_found:
+        return {"finding": "no evidence of dependence"}
+    best = int(results["statistic"].argmax())
+    rows = {"finding": str(results["finding"][best])}
+    for name, width in zip("Xy", widths, strict=True):
+        if (columns := results[f"columns_{name.lower()}"][best]) and width > 1:
+            rows[f"columns of {name}"] = ", ".join(map(str, columns))
+    return rows
 
 
 def nearest_test(pair: Pair) -> CriterionTest:

@@ -3,9 +3,15 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._input.readers import stacked
+from .._input.blocks import read_blocks
+from .._input.columns import Columns
+from .._input.given import read_given
+from .._input.readers import read_columns, stacked
 from .._utils.arrays import Array
+from .._utils.docs import documented
+from .._utils.estimator import METADATA, refuse_metadata
 from .adaptive import AdaptiveTest
+from .conditional import ConditionalTest
 from .single import ETICTest
 
 
@@ -42,19 +48,26 @@ class ETICResult:
         return self.test.confidence_interval(confidence_level)
 
 
-def _run(Test: Any, options: dict[str, Any], *data: Any, **metadata: Any) -> ETICResult:
-    known = Test().get_params()
-    if unknown := sorted(options.keys() - known.keys()):
+def checked_test(Test: Any, options: dict[str, Any]) -> Any:
+    if unknown := sorted(options.keys() - {each.name for each in fields(Test)}):
+        known = Test().get_params()
+        if unknown[0] in METADATA and Test is not ConditionalTest:
+            refuse_metadata(Test(), {unknown[0]: options[unknown[0]]})
         raise TypeError(
             f"Unknown option {unknown[0]!r}. Use those of {Test.__name__}: "
             f"{', '.join(known)}."
         )
-    test = Test(**options)._fit_vectors(*data, **metadata)
+    return Test(**options)
+
+
+def _run(Test: Any, options: dict[str, Any], *data: Any, **metadata: Any) -> ETICResult:
+    test = checked_test(Test, options)._fit_vectors(*data, **metadata)
     return ETICResult(*(getattr(test, f"{f.name}_", test) for f in fields(ETICResult)))
 
 
+@documented
 def independence_test(
-    x: Any, y: Any, *, blocks: Any = None, **options: Any
+    x: Any, y: Any, *, given: Any = None, blocks: Any = None, **options: Any
 ) -> ETICResult:
     """The recommended test of whether two variables are related, in one call.
 
@@ -63,10 +76,13 @@ def independence_test(
     x, y : array-like, Series or DataFrame
         Paired samples of one or more columns: row ``i`` of each describes the same
         subject. To compare two groups of subjects, use :func:`ksample_test`.
+    {given}
     blocks : array-like of shape (n_samples,), default=None
-        The site, batch or subject of each row.
+        The site, batch or subject of each row. Beside ``given`` it is one more category
+        to allow for.
     **options
-        Any parameter of :class:`AdaptiveTest`.
+        Any parameter of :class:`AdaptiveTest`. With ``given``, ``groups`` or
+        ``sample_weight``, any of :class:`ConditionalTest`, which then runs.
 
     Returns
     -------
@@ -81,7 +97,14 @@ def independence_test(
     >>> independence_test(x, x**2, random_state=0).pvalue
     0.001
     """
-    return _run(AdaptiveTest, options, x, y, blocks=blocks)
+    survey = {name: options.pop(name, None) for name in ("groups", "sample_weight")}
+    if all(value is None for value in (given, *survey.values())):
+        return _run(AdaptiveTest, options, x, y, blocks=blocks)
+    if blocks is not None:
+        table = read_columns(x, "X")
+        codes = Columns.of_codes(read_blocks(blocks, x, table))
+        given = read_given(given, x, table).beside(codes)
+    return _run(ConditionalTest, options, x, y, given=given, **survey)
 
 
 def ksample_test(*samples: Any, **options: Any) -> ETICResult:

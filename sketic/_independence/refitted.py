@@ -1,8 +1,6 @@
 """The statistic of a pipeline whose first steps see y."""
 
 from dataclasses import replace
-from functools import partial
-from inspect import isfunction, signature
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
 from .._utils.arrays import HOST, Array
+from .._utils.estimator import seeded
 
 
 class Refitted:
@@ -31,7 +30,7 @@ class Refitted:
         self.kind, self.options = pipeline[-1]._kind, Options.pick(vars(pipeline[-1]))
         self.tol, self.method = self.options.tol, self.options.method
         self.steps = [
-            _seeded(step, self.seed)
+            seeded(step, self.seed)
             for _, step in pipeline.steps[:-1]
             if step is not None and step != "passthrough"
         ]
@@ -76,18 +75,3 @@ class Refitted:
         solved = [s.statistic(self.kind, self.method) for s in map(self.sample, orders)]
         values, converged = zip(*solved, strict=True)
         return Values(np.array(values), all(converged))
-
-
-def _seeded(step: Any, seed: int) -> Any:
-    """A copy with a seed wherever it had none: nested, in splitters, in functions."""
-    step = clone(step)
-    for name, value in step.get_params().items():
-        if name.split("__")[-1] == "random_state" and value is None:
-            step.set_params(**{name: seed})
-        elif isfunction(value) or isinstance(value, partial):
-            parameter = signature(value).parameters.get("random_state")
-            if parameter is not None and parameter.default is None:
-                step.set_params(**{name: partial(value, random_state=seed)})
-        elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
-            value.random_state = seed
-    return step

@@ -17,11 +17,11 @@ from .._utils.checks import check_choice
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import blas_threads_for
-from .base import BaseTest
+from .paired import PairedTest
 
 
 @dataclass(eq=False, repr=False)
-class CriterionTest(BaseTest):
+class CriterionTest(PairedTest):
     _kind: ClassVar[Kind]
 
     bandwidth_x: float = 1.0

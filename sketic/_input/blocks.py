@@ -18,8 +18,8 @@ from .readers import read_beside
 # Of the rows. Ranks within blocks would split a longer run, such as a flag's zeros.
 _LONGEST_RUN_TO_RANK_WITHIN = 0.1
 _ONLY_DISCRETE = (
-    "Blocks are discrete. A continuous variable needs a test given= it, which sketic "
-    "does not have yet; cutting it into bins gives false positives."
+    "Blocks are discrete. Pass a continuous variable as given= to ConditionalTest or "
+    "independence_test; cutting it into bins gives false positives."
 )
 
 
@@ -53,8 +53,9 @@ def block_sums(values: Array, blocks: Array) -> Array:
     return sparse.eye_array(blocks.max() + 1, format="csr")[blocks].T @ values
 
 
-def centred_within(values: Array, blocks: Array) -> Array:
-    means = block_sums(values, blocks) / np.bincount(blocks)[:, None]
+def centred_within(values: Array, blocks: Array, weights: Any = None) -> Array:
+    sums = block_sums(values if weights is None else values * weights[:, None], blocks)
+    means = sums / np.bincount(blocks, weights)[:, None]
     return (values - means[blocks]).astype(values.dtype, copy=False)
 
 

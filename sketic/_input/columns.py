@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._utils import limits
 from .._utils.arrays import Array, Matrix, to_dense
+from .._utils.checks import is_integer
 
 _MOST_COLUMNS_PER_CHUNK = 2048  # each has a kernel and a table, however short it is
 
@@ -24,6 +25,14 @@ class Columns:
     name: str
     labels: list[Any] | None = None
 
+    @classmethod
+    def of_numbers(cls, values: Array, name: str = "X") -> "Columns":
+        return cls(values, np.zeros(values.shape[1], bool), name)
+
+    @classmethod
+    def of_codes(cls, codes: Any, name: str = "blocks") -> "Columns":
+        return cls(codes[:, None].astype(float), np.ones(1, bool), name)
+
     def __len__(self) -> int:
         return self.values.shape[0]
 
@@ -36,14 +45,43 @@ class Columns:
             return f"column {self.labels[column]!r} of {self.name}"
         return self.name if self.width == 1 else f"column {column} of {self.name}"
 
+    def names(self, columns: Any) -> list[Any]:
+        """Their labels, or else their positions."""
+        return [self.labels[c] if self.labels else int(c) for c in columns]
+
+    def positions(self, items: Any, option: str) -> Array:
+        """Of one column or a list. An integer is a position, unless labels are integers."""
+        labels, positions = self.labels or [], []
+        has_positions = not any(map(is_integer, labels))
+        for item in [] if items is None else [items] if np.ndim(items) == 0 else items:
+            if item in labels and not isinstance(item, bool):
+                positions.append(labels.index(item))
+            elif (
+                has_positions and is_integer(item) and -self.width <= item < self.width
+            ):
+                positions.append(int(item) % self.width)
+            else:
+                places = f" or positions below {self.width}" * has_positions
+                raise ValueError(
+                    f"{option} must hold column names of {self.name}{places}; got {item!r}."
+                )
+        return np.array(list(dict.fromkeys(positions)), np.intp)
+
+    def beside(self, other: "Columns") -> "Columns":
+        """Both tables' columns, dense and without labels."""
+        values = np.hstack([self.dense(), other.dense()])
+        return Columns(
+            values, np.append(self.categorical, other.categorical), self.name
+        )
+
     def take(self, columns: Any) -> "Columns":
         """The columns at some positions; neighbours as a view."""
         labels = self.labels and [self.labels[position] for position in columns]
-        picked = as_slice(np.asarray(columns))
+        picked = as_slice(np.asarray(columns, np.intp))
         values = self.values[:, picked]
         return Columns(values, self.categorical[picked], self.name, labels)
 
-    def take_rows(self, rows: Array) -> "Columns":
+    def take_rows(self, rows: Array | slice) -> "Columns":
         return replace(self, values=self.values[rows])
 
     def dense(self) -> Array:

@@ -20,7 +20,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 from scipy.special import ndtri
 
 from .._input.blocks import centred_within
@@ -30,6 +29,7 @@ from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
 from .kernel_features import KernelFeatures, lift
 from .neighbors import NeighborGraph, Neighbors
+from .shapes import cosine_heights, cosines
 from .variable import Variable
 
 COLUMN_VIEWS = "trend", "spread", "coarse", "fine", "finest"
@@ -38,9 +38,8 @@ _WITH_LEVELS = "trend", "coarse", "fine"  # the others leave categories out
 GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
 # A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
 # its bandwidth, and how many cosines hold 99% of its squared norm.
-_COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
 _MOST_FINEST = 32  # cosines over all the columns, with equal weights
-_MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
 # As powerful as the whole kernel.
 _TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
@@ -67,8 +66,8 @@ class Views:
         self.numeric = np.flatnonzero(~self.table.categorical)
         # With the root of n cosines, a z-score still grows as the root of n.
         count = min(int(self.n**0.5), _MOST_FINEST // max(len(self.numeric), 1))
-        self._cosines = _COSINES | {
-            "finest": (0.0, count * (count > _COSINES["fine"][1]))
+        self._cosines = COSINES | {
+            "finest": (0.0, count * (count > COSINES["fine"][1]))
         }
 
     @cached_property
@@ -132,14 +131,9 @@ class Views:
         for part in slices(len(self.numeric), 2 * limits.BATCH_ELEMENTS / self.n):
             places = self._ranks[:, part]
             if name in self._cosines:
-                bandwidth, count = self._cosines[name]
-                waves = np.pi * np.arange(1, count + 1)
-                heights = np.exp(-(waves**2) * bandwidth * _MEDIAN_SQUARED_GAP / 8)
-                heights *= np.sqrt(2 / (heights @ heights))
-                first = np.cos(np.pi * places.astype(np.float32))
-                features = chebvander(first, count)[:, :, 1:] * heights.astype(
-                    np.float32
-                )
+                heights = cosine_heights(*self._cosines[name])
+                waves = cosines(places.astype(np.float32), len(heights))
+                features = np.moveaxis(waves, 0, -1) * heights
             else:
                 scores = ndtri(places)[:, :, None]
                 features = scores if name == "trend" else scores**2 / np.sqrt(2)

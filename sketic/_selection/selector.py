@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._criteria.criteria import Etic
 from .._criteria.sample import Sample
-from .._input.columns import Columns
 from .._input.encoding import pool_levels
 from .._input.frames import as_frame, frame_like, frame_values
 from .._input.options import Options
@@ -159,7 +158,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         options = self._options(
             BANDWIDTH_X, CLASS_BANDWIDTH if classes.all() else NUMBER_BANDWIDTH
         )
-        kept = _positions(self.keep, table)
+        kept = table.positions(self.keep, "keep")
         k = len(kept) if self.fdr else _count(self.k, table.width, len(kept))
         validate_data(self, X, y, skip_check_array=True)
         seed = draw_seed(self.random_state)
@@ -182,7 +181,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             options = self._options(1.0, 1.0)
             order, converged = eliminate(table, labels, k, kept, options, seed, workers)
         warn_unless(result.converged and converged)
-        self._seed, self._has_blocks, self._k = seed, blocks is not None, k
+        self._seed, self._k = seed, k
+        self._note_metadata(blocks=blocks)
         self._target_is_class = classes
         self.target_type_ = (
             "classes" if classes.all() else "mixed" if classes.any() else "continuous"
@@ -252,7 +252,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         {returns_z_score}
         """
         picked = self.get_support(indices=True)
-        self._require_blocks_as_in_fit(blocks)
+        self._require_as_in_fit(blocks=blocks)
         require_table(X)
         validate_data(self, X, skip_check_array=True, reset=False)
         table, labels, codes = read_screening(X, y, blocks)
@@ -286,22 +286,6 @@ def _count(k: Any, width: int, n_kept: int) -> int:
             stacklevel=3,
         )
     return min(count, width)
-
-
-def _positions(keep: Any, table: Columns) -> Array:
-    width, names = table.width, table.labels or []
-    positions = []
-    for item in [] if keep is None else [keep] if np.ndim(keep) == 0 else keep:
-        if isinstance(item, str) and item in names:
-            positions.append(names.index(item))
-        elif is_integer(item) and -width <= item < width:
-            positions.append(int(item) % width)
-        else:
-            raise ValueError(
-                f"keep must hold column names of X or positions below {width}; "
-                f"got {item!r}."
-            )
-    return np.array(list(dict.fromkeys(positions)), np.intp)
 
 
 def _put_first(first: Array, order: Array) -> Array:

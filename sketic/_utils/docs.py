@@ -51,6 +51,14 @@ verbose : int, default=0
 [corrected] corrected_effect_size_ : float or None
     The effect size with chance taken out: the one to report. It is near 0 under
     independence at any size. :meth:`confidence_interval` gives its interval.
+[given] given : array-like or DataFrame of shape (n_samples, n_covariates), default=None
+    The variables to allow for: numbers, categories or both, without gaps.
+[sample_weight] sample_weight : array-like of shape (n_samples,), default=None
+    Survey weights: how much of the population each row stands for. Only their ratios
+    count, so they are not frequencies.
+[unsupported] **unsupported
+    ``given``, ``groups`` and ``sample_weight`` raise an error: use
+    :class:`ConditionalTest`.
 [features_in] n_features_in_ : int
     The number of columns of ``X``.
 feature_names_in_ : ndarray of str

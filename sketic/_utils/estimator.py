@@ -1,10 +1,14 @@
-"""What scikit-learn needs to know of every estimator that takes a target."""
+"""What sketic's estimators share, and how they treat the user's."""
 
+from functools import partial
+from inspect import isfunction, signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
+
+METADATA = "given", "groups", "sample_weight"  # what only ConditionalTest takes
 
 
 class SupervisedEstimator(BaseEstimator):
@@ -12,7 +16,7 @@ class SupervisedEstimator(BaseEstimator):
     __metadata_request__score = {"sample_weight": None}
 
     _last_result: str  # the attribute that a fit sets once nothing can fail
-    _has_blocks: bool
+    _metadata: list[str]  # what ``fit`` had besides X and y
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -22,13 +26,28 @@ class SupervisedEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._last_result)
 
-    def _require_blocks_as_in_fit(self, blocks: Any) -> None:
-        if self._has_blocks and blocks is None:
-            raise ValueError(
-                f"This {type(self).__name__} was fitted with blocks, so score needs "
-                "blocks too; without them it would reward the confounder. In a search, "
-                "enable metadata routing and call set_fit_request(blocks=True) and "
-                "set_score_request(blocks=True)."
+    def _note_metadata(self, **metadata: Any) -> None:
+        self._metadata = [name for name, value in metadata.items() if value is not None]
+
+    def _require_as_in_fit(self, **metadata: Any) -> None:
+        for name in self._metadata:
+            if metadata[name] is None:
+                raise ValueError(
+                    f"This {type(self).__name__} was fitted with {name}, so score needs "
+                    f"{name} too; otherwise it would reward what fit allowed for. In a "
+                    f"search, enable metadata routing and call set_fit_request({name}=True) "
+                    f"and set_score_request({name}=True)."
+                )
+
+
+def refuse_metadata(estimator: Any, metadata: dict[str, Any]) -> None:
+    """Under routing, a pipeline passes ``sample_weight=None``."""
+    for name, value in metadata.items():
+        is_known = name in METADATA
+        if value is not None or not is_known:
+            cure = f" ConditionalTest does: ConditionalTest().fit(X, y, {name}=...)."
+            raise TypeError(
+                f"{type(estimator).__name__} does not take {name}.{cure * is_known}"
             )
 
 
@@ -39,3 +58,18 @@ def require_table(X: Any, cure: str = "") -> None:
             "Expected a 2D array for X, got a 1D array or rows of unequal length. "
             f"Reshape your data with np.reshape(X, (-1, 1)) if it is one column{cure}."
         )
+
+
+def seeded(step: Any, seed: int) -> Any:
+    """A copy with a seed wherever it had none: nested, in splitters, in functions."""
+    step = clone(step)
+    for name, value in step.get_params().items():
+        if name.split("__")[-1] == "random_state" and value is None:
+            step.set_params(**{name: seed})
+        elif isfunction(value) or isinstance(value, partial):
+            parameter = signature(value).parameters.get("random_state")
+            if parameter is not None and parameter.default is None:
+                step.set_params(**{name: partial(value, random_state=seed)})
+        elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
+            value.random_state = seed
+    return step

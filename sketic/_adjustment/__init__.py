@@ -1,0 +1,1 @@
+"""Taking out of a variable what other variables, or its own past, explain."""

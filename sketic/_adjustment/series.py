@@ -1,0 +1,106 @@
+"""Taking out of a series its trend, its seasons, and what its own past predicts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy import fft
+from scipy.special import fdtrc
+
+from .._input.blocks import centred_within
+from .._utils.arrays import Array
+from .adjusted import Side
+from .coordinates import Coordinates
+
+_LONGEST_PAST = 24
+_LONGEST_PERIOD, _MOST_PERIODS = 1000, 3
+_SEASON_LEVEL = 0.01  # a false season costs a little power, and nothing else
+_NOISE_FREE = 1e-4  # of the mean squared step
+
+
+def innovations(values: Array, most: int) -> Array:
+    """Each column's errors in Burg's autoregression, of the order that AIC picks.
+
+    Early rows use as much past as they have, scaled to the others' spread.
+    """
+    n = len(values)
+    forward, backward, best = (np.array(values.T, float, order="C") for _ in range(3))
+    criteria, least = np.zeros((2, len(best)))
+    for order in range(1, most + 1):
+        late, early = forward[:, order:], backward[:, : n - order]
+        sizes = np.vecdot(late, late) + np.vecdot(early, early) + 1e-100
+        slopes = (2 * np.vecdot(late, early) / sizes)[:, None]
+        late[:], early[:] = late - slopes * early, early - slopes * late
+        left = np.maximum(1 - slopes**2, 1e-30)
+        forward[:, :order] *= np.sqrt(left)
+        criteria += n * np.log(left[:, 0]) + 2
+        is_better = criteria < least
+        best[is_better], least[is_better] = forward[is_better], criteria[is_better]
+    return best.T.astype(values.dtype, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    trends: Array  # (n, degrees) orthonormal
+    periods: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, values: Array) -> "Past":
+        """With the seasons of any of these columns, in level or in spread."""
+        n = len(values)
+        trends = np.linalg.qr(legvander(np.linspace(-1, 1, n), min(3, n // 10))).Q
+        past = cls(trends)
+        while len(past.periods) < _MOST_PERIODS:
+            # A longer past would take in some of a season, and hide the rest.
+            errors = innovations(past.without_calendar(values), min(2, n // 8))
+            sizes = past.without_calendar(np.sqrt(np.abs(errors)))
+            period = _clearest_period(np.hstack([errors, sizes]))
+            if period in (0, *past.periods):
+                break
+            past = cls(trends, (*past.periods, period))
+        return past
+
+    def without_calendar(self, values: Array) -> Array:
+        trends = self.trends.astype(values.dtype)
+        for _ in range(3 if self.periods else 1):  # trends and seasons overlap a little
+            for period in self.periods:
+                values = centred_within(values, np.arange(len(values)) % period)
+            values = values - trends @ (trends.T @ values)
+        return values
+
+    def residuals(self, values: Array) -> Array:
+        most = min(_LONGEST_PAST, len(values) // 8)
+        errors = innovations(self.without_calendar(values), most)
+        return errors - errors.mean(axis=0)
+
+
+def _clearest_period(errors: Array) -> int:
+    """The one whose phases differ most clearly in their means, or else 0."""
+    n, periods = len(errors), np.arange(2, min(len(errors) // 2, _LONGEST_PERIOD) + 1)
+    if not len(periods) or not errors.size:
+        return 0
+    spectra = fft.rfft(errors / np.maximum(errors.std(axis=0), 1e-9), 2 * n, axis=0)
+    lagged = fft.irfft(np.abs(spectra) ** 2, axis=0)[:n]
+    # The squares of the phases' sums are the products of rows whole periods apart.
+    squares = np.array([lagged[0] + 2 * lagged[p::p].sum(axis=0) for p in periods])
+    between = squares.max(axis=1) * periods / n
+    within = np.maximum(n - between, 1e-9) / (n - periods)
+    pvalues = fdtrc(periods - 1, n - periods, between.clip(0) / (periods - 1) / within)
+    best = np.lexsort((-between / periods, pvalues))[0]
+    is_clear = pvalues[best] * len(periods) * errors.shape[1] < _SEASON_LEVEL
+    return int(periods[best]) if is_clear else 0
+
+
+def whiten(sides: list[Coordinates]) -> tuple[list[Side], tuple[int, ...]]:
+    """Each side's views of what is new in each row, and the seasons taken out."""
+    raws = [side.raw() for side in sides]
+    past, results = Past.of(np.hstack([*raws, *(side.targets for side in sides)])), []
+    for side, raw in zip(sides, raws, strict=True):
+        side.choose_scale(raw, past.residuals)
+        errors = side.errors(past.residuals)
+        steps = np.square(np.diff(side.targets, axis=0)).mean(axis=0)
+        is_noisy = np.square(errors).mean(axis=0) > _NOISE_FREE * steps
+        determined = np.setdiff1d(side.owners, side.owners[is_noisy])
+        even = side.evened(errors, side.log_sizes(errors), past.residuals)
+        results.append(Side.of(side.batches(even, past.residuals), determined, errors))
+    return results, past.periods

@@ -1,0 +1,22 @@
+"""The test as causal-learn calls it. Imported only once it is registered."""
+
+from typing import Any
+
+from causallearn.utils.cit import CIT_Base
+
+from .table_tests import TableTests
+
+
+class CausalLearnTest(CIT_Base):
+    def __init__(
+        self, data: Any, cache_path: str | None = None, **options: Any
+    ) -> None:
+        super().__init__(data, cache_path)
+        self._tests = TableTests(data, "data", options)
+        self.check_cache_method_consistent("sketic", repr(sorted(options.items())))
+
+    def __call__(self, X: Any, Y: Any, condition_set: Any = None) -> float:
+        *sets, key = self.get_formatted_XYZ_and_cachekey(X, Y, condition_set)
+        if key not in self.pvalue_cache:
+            self.pvalue_cache[key] = self._tests.result(*sets)[0]
+        return self.pvalue_cache[key]

@@ -1,0 +1,100 @@
+"""What the tests on residuals share: their p-value, effect size and findings."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from .._adjustment.adjusted import Side
+from .._input.columns import Columns
+from .._null.residual_pairs import Comparison, Effect, Finding
+from .base import BaseTest
+from .findings import phrase
+
+_VIEWS = {
+    "shape": "coarse",
+    "bends": "coarse",
+    "waves": "fine",
+}  # as findings name them
+_MOST_COLUMNS = 5
+
+
+def z_score(comparison: Comparison | None) -> float:
+    """The normal score of the p-value, which has no floor."""
+    return float(-ndtri_exp(min(comparison.log_pvalue, -1e-3))) if comparison else 0.0
+
+
+def store_asymptotic(test: BaseTest, log_pvalue: float, effect: Effect) -> float:
+    """Set a test's results, and return its statistic."""
+    test.pvalue_ = float(max(np.exp(log_pvalue), np.finfo(float).tiny))
+    test.critical_value_ = float(-np.log10(test.alpha))
+    test.null_, test.null_distribution_, test.method_ = "asymptotic", None, "residuals"
+    test.effect_size_, test.null_effect_size_, test._estimate = effect
+    test.corrected_effect_size_ = effect.estimate.value
+    return float(-log_pvalue / np.log(10)) + 0.0
+
+
+def determined_names(sides: list[Side], tables: Any) -> list[str]:
+    """The sides of which nothing is left, or else their columns."""
+    return [
+        name
+        for side, table in zip(sides, tables, strict=True)
+        if len(side.determined)
+        for name in (
+            map(table.describe, side.determined) if side.batches else [table.name]
+        )
+    ]
+
+
+def warn_determined(cause: str, names: list[str], is_void: bool) -> str:
+    """The finding, if nothing is left to test."""
+    if not names:
+        return ""
+    text = f"{cause} {', '.join(names[:_MOST_COLUMNS])}"
+    effect = (
+        "Nothing is left to test, so p = 1." if is_void else "The test uses the rest."
+    )
+    warnings.warn(f"{text}. {effect}", UserWarning, stacklevel=5)
+    return text if is_void else ""
+
+
+def describe(finding: Finding, tables: Any) -> str:
+    if finding.columns is not None:
+        tables = [
+            t.take([column]) for t, column in zip(tables, finding.columns, strict=True)
+        ]
+    if "turning" in finding.pair:
+        return phrase(("turning", "turning"), tables, "given")
+    x, y = (_VIEWS.get(view, view) for view in finding.pair)
+    return phrase((x, y), tables)
+
+
+def pair_results(
+    comparison: Comparison | None, tables: list[Columns]
+) -> dict[str, Any]:
+    """One row for each pair of views."""
+    names = "test", "finding", "columns_x", "columns_y", "statistic", "pvalue"
+    results: dict[str, Any] = {name: [] for name in names}
+    if comparison is None:
+        return results
+    logs, by_pair = comparison.adjusted[:, 0], {}
+    statistics = (np.log(comparison.weights) - comparison.logs[:, 0]) / np.log(10)
+    for row in np.argsort(-statistics).tolist():
+        by_pair.setdefault(comparison.findings[row].pair, []).append(row)
+    for pair, rows in by_pair.items():
+        single = [row for row in rows if comparison.findings[row].columns]
+        leading = [r for r in single[:_MOST_COLUMNS] if r == single[0] or logs[r] < -3]
+        results["test"].append(" and ".join(pair))
+        results["finding"].append(describe(comparison.findings[rows[0]], tables))
+        results["statistic"].append(statistics[rows[0]])
+        results["pvalue"].append(max(np.exp(logs[rows[0]]), np.finfo(float).tiny))
+        for side, (name, table) in enumerate(zip("xy", tables, strict=True)):
+            columns = dict.fromkeys(
+                comparison.findings[r].columns[side] for r in leading
+            )
+            results[f"columns_{name}"].append(table.names(list(columns)))
+    return results | {
+        name: np.array(results[name])
+        for name in ("test", "finding", "statistic", "pvalue")
+    }

@@ -1,0 +1,135 @@
+"""Sums of products of two sides' residuals, and their large-sample null.
+
+If the sides are independent given Z, each row's products have a mean of 0. Their sum is
+then near to normal, and its squared norm to a weighted sum of chi-squares.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from .._input.survey import Survey
+from .._utils import limits
+from .._utils.arrays import Array, slices
+from .asymptotic import ChiSquares
+
+_MOST_KURTOSIS = 6.0  # past it, a few rows' own variance must keep them in check
+_ROUNDING = 1e-9  # for each row: the variance of products that are 0 but for rounding
+
+
+class Products(NamedTuple):
+    """For each of some columns, at each of some lags."""
+
+    sums: Array  # (columns, lags, products)
+    covariances: Array  # (columns, lags, products, products), under independence
+
+    @classmethod
+    def of_rows(cls, x: Array, y: Array, survey: Survey, leverage: Array) -> "Products":
+        """``x`` is (columns, features, rows), and ``y`` is (features, rows).
+
+        Weights multiply the rows' products, and clusters sum them.
+        """
+        n, size = survey.n, x.shape[1] * len(y)
+        weighted = survey.weighted(y.T, 1).T
+        # The fit took this much of each product's variance, but less of their sum's.
+        gains = (1 - leverage).astype(np.float32) ** -0.5
+        sums, covariances = np.empty((len(x), size)), np.empty((len(x), size, size))
+        for part in slices(len(x), limits.BATCH_ELEMENTS / (n * size)):
+            units = (x[part, :, None] * weighted).reshape(-1, n)
+            units = survey.by_unit(units.T).T.astype(np.float32, copy=False)
+            sums[part] = units.sum(axis=1).reshape(-1, size)
+            units *= gains
+            units = units.reshape(-1, size, len(gains))
+            covariances[part] = units @ units.mT
+        squares = x * x, y * y
+        of_x, of_y = (survey.weighted(square.T, 2).sum(axis=0).T for square in squares)
+        even = _outer(of_x, of_y) / survey.weighted(np.ones(n), 2).sum()
+        variances = covariances.diagonal(axis1=1, axis2=2) / _swelling(sums, *squares)
+        variances = np.maximum(variances, even / (1 - leverage.mean()))
+        return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
+
+    @classmethod
+    def of_lags(cls, x: Array, y: Array, max_lag: int) -> "Products":
+        """Between series, with x earlier by each lag from ``-max_lag`` to ``max_lag``.
+
+        The products at all circular shifts give the covariance, whatever the series
+        have kept of their own past.
+        """
+        n, lags = y.shape[1], np.arange(-max_lag, max_lag + 1)
+        length, size = fft.next_fast_len(n + max_lag, real=True), x.shape[1] * len(y)
+
+        def by_shift(first: Array, second: Array) -> Array:
+            left, right = fft.rfft(first, length).conj(), fft.rfft(second, length)
+            return fft.irfft(left[:, None] * right, length).reshape(size, length)
+
+        sums = np.empty((len(x), len(lags), size))
+        covariances = np.empty((len(x), len(lags), size, size))
+        for own, lagged, covariance in zip(x, sums, covariances, strict=True):
+            shifted, squares = by_shift(own, y), (own * own, y * y)
+            lagged[:] = shifted[:, lags].T
+            overlaps = (n - np.abs(lags))[:, None] / n
+            covariance[:] = overlaps[:, :, None] * (shifted @ shifted.T / n)
+            # Spreads that change together would show in the rows' own products.
+            variances = by_shift(*squares)[:, lags].T
+            variances = variances / _swelling(lagged, squares[0][None], squares[1])
+            even = (
+                overlaps * np.outer(*(each.sum(axis=1) for each in squares)).ravel() / n
+            )
+            of_shifts = covariance.diagonal(axis1=1, axis2=2) - lagged**2 / n
+            variances = np.maximum.reduce([variances, even, of_shifts])
+            covariance[:] = _with_diagonal(covariance, variances, n)
+        return cls(sums, covariances)
+
+
+def _outer(x: Array, y: Array) -> Array:
+    return (x[:, :, None] * y).reshape(len(x), -1).astype(float)
+
+
+def _swelling(sums: Array, x_squares: Array, y_squares: Array) -> Array:
+    """How much a correlation of this size would itself raise its products' variance."""
+    x, y = (
+        square.sum(axis=-1, dtype=float) + 1e-30 for square in (x_squares, y_squares)
+    )
+    n = y_squares.shape[1]
+    x_tails, y_tails = (
+        n * np.vecdot(square, square) / total**2
+        for square, total in ((x_squares, x), (y_squares, y))
+    )
+    kurtosis = np.maximum(x_tails[:, :, None], y_tails).reshape(len(x), -1)
+    correlations = np.minimum(sums**2 / _outer(x, y), 1)
+    return 1 + correlations * (kurtosis.clip(1, _MOST_KURTOSIS) - 1)
+
+
+def _with_diagonal(covariances: Array, variances: Array, n: int) -> Array:
+    """Scaled down to lower variances, and raised to higher ones on the diagonal.
+
+    Two rare values seldom meet, so the rows alone would miss most of the variance.
+    """
+    old = covariances.diagonal(axis1=-2, axis2=-1)
+    scales = np.sqrt(np.minimum(variances / (old + 1e-30), 1))
+    covariances = covariances * scales[..., None] * scales[..., None, :]
+    np.einsum("...ii->...i", covariances)[:] = variances + _ROUNDING * n
+    return covariances
+
+
+def log_pvalues(tests: Sequence[Products]) -> Array:
+    """As (tests, columns, lags). One call finds all their tails."""
+    shape = tests[0].sums.shape[:2]
+    weights = np.zeros((len(tests), *shape, max(test.sums.shape[2] for test in tests)))
+    for own, (sums, covariances) in zip(weights, tests, strict=True):
+        own[..., : sums.shape[2]] = np.linalg.eigvalsh(covariances).clip(0)
+    values = np.array([np.vecdot(test.sums, test.sums) for test in tests])
+    law = ChiSquares.of(weights.reshape(values.size, -1))
+    return np.minimum(law.log_tail(values.ravel()), 0).reshape(values.shape)
+
+
+def combined(logs: Array, weights: Array) -> Array:
+    """Simes' rule with weights, along the first axis, in logarithms."""
+    weights = weights.reshape(-1, *[1] * (logs.ndim - 1)) / weights.sum()
+    order = np.argsort(logs - np.log(weights), axis=0)
+    shares = np.take_along_axis(np.broadcast_to(weights, logs.shape), order, 0).cumsum(
+        0
+    )
+    return (np.take_along_axis(logs, order, 0) - np.log(shares)).min(axis=0).clip(max=0)
