@@ -7,7 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._input.columns import Columns
-from .._input.encoding import fill_gaps, indicators, ranks, row_codes
+from .._input.encoding import (
+    dense_indicators,
+    fill_gaps,
+    n_indicators,
+    ranks,
+    row_codes,
+)
 from .._input.survey import Survey
 from .._marginal.shapes import cosines, tamed, to_unit
 from .._utils import limits
@@ -15,12 +21,13 @@ from .._utils.arrays import Array
 from .._utils.memory import check_memory
 from .smoother import Smoother, Term
 
-_OCTAVES = 2, 6, 12, 20, 36, 64, 128, 256  # waves share a penalty between two of these
-_MOST_WAVES, _FEWEST_WAVES = 256, 8  # over all the columns, and for each
-_MOST_LANDMARKS = 128
+_OCTAVES = 2, 6, 12, 20, 36, 64, 128, 256  # waves between two of these share a penalty
+WAVES_ALWAYS = 12  # finer ones wait until the residuals show them
+_MOST_WAVES, _FEWEST_WAVES = 400, 8  # over all the columns, and for each
+_MOST_LANDMARKS = 96
 _MOST_LEVELS_TO_MIX = 32  # of a category, to enter products and distances
-_MOST_FEATURES = 4000  # a step of tuning is cubic in them: seconds
-_SPARE_FEATURES = 100  # what ``search`` may add
+_MOST_FEATURES = 4000  # a step of tuning is cubic in them: about a second
+_SPARE_FEATURES = 200  # the landmarks, and what ``search`` adds
 
 
 class Basis:
@@ -33,39 +40,37 @@ class Basis:
         blocks: Array | None = None,
         memory_limit: float = 4.0,
     ) -> None:
-        self.survey, self.n = survey, survey.n
-        # A mean has little to borrow from other levels once they are many, and their
-        # indicators would be costly: the widest category is centred out instead.
-        counts = given.categorical * (1 + np.nan_to_num(given.dense()).max(axis=0))
+        self.survey, self.n, counts = survey, survey.n, n_indicators(given)
+        # Indicators of many levels are costly, so the widest category is centred out.
         if blocks is None and counts.max(initial=0) > limits.MOST_LEVELS_AS_FEATURES:
             blocks = row_codes(given.values[:, [counts.argmax()]])
-            given = given.take(np.delete(np.arange(given.width), counts.argmax()))
-        self._flags, self._owners = indicators(given)
+            others = np.delete(np.arange(given.width), counts.argmax())
+            given, counts = given.take(others), counts[others]
         numbers = fill_gaps(given.dense()[:, ~given.categorical], is_ranked=False)
         self.numbers = numbers[:, (numbers != numbers[0]).any(axis=0)]
         width = self.numbers.shape[1]
-        share = min(6 * self.n**0.5, _MOST_WAVES) / max(width, 1)
-        self.n_waves = int(min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES)))
-        self._check_size(width * (self.n_waves + 4) + len(self._owners), memory_limit)
-        self.ranks, self._scaled = ranks(self.numbers), tamed(self.numbers)
-        is_few = np.bincount(self._owners)[self._owners] <= _MOST_LEVELS_TO_MIX
-        flags = self._flags[:, is_few].toarray()
-        self._few_flags = flags - survey.mean(flags)
-        self._scores = survey.standardised(ndtri(self.ranks))
-        self.linear = np.hstack([survey.standardised(self._scaled), self._few_flags])
-        terms = [*self._number_terms(), *self._level_terms(), *self._joint_terms(given)]
-        self.smoother = Smoother(survey, blocks).with_terms(terms)
-
-    def _check_size(self, count: int, memory_limit: float) -> None:
-        cure = (
-            "Drop columns of given, merge its rare levels, or use principal components"
+        share = min(8 * self.n**0.5, _MOST_WAVES) / max(width, 1)
+        self.n_waves = int(
+            min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES), _OCTAVES[-1])
         )
-        if count > _MOST_FEATURES:
-            raise ValueError(
-                f"given needs {count} features, and the most is {_MOST_FEATURES}. {cure}."
-            )
-        n_bytes = self.n * (6 * (count + _MOST_LANDMARKS) + 4 * _SPARE_FEATURES)
-        check_memory(n_bytes, memory_limit, cure)
+        _check_size(self.n, width * (self.n_waves + 4) + counts.sum(), memory_limit)
+        flags, owners = dense_indicators(given)
+        few = flags[:, np.bincount(owners)[owners] <= _MOST_LEVELS_TO_MIX] * 1.0
+        few -= survey.mean(few)
+        self.ranks, scaled = ranks(self.numbers), tamed(self.numbers)
+        values, scores = map(survey.standardised, (scaled, ndtri(self.ranks)))
+        self.linear = np.hstack([values, few])
+        # Half way between values and ranks, neither a tail nor the middle is crowded.
+        self.places = ((scaled + to_unit(self.ranks)) / 2).T.astype(
+            np.float32, order="C"
+        )
+        steps = np.count_nonzero(np.diff(np.sort(self.places)), axis=1)
+        self.n_own_waves = np.minimum(2 * steps * (steps > 1), self.n_waves).tolist()
+        terms = self._number_terms(values, scores)
+        terms += [Term(flags[:, owners == owner].T, 1.0) for owner in np.unique(owners)]
+        if given.width > 1 and self.linear.size:
+            terms += self._bumps(np.hstack([scores, 2 * few]), row_codes(given.values))
+        self.smoother = Smoother(survey, blocks).with_terms(terms)
 
     @cached_property
     def orders(self) -> Array:
@@ -73,51 +78,50 @@ class Basis:
         rows = np.random.default_rng(0).permutation(self.n)
         return rows[np.argsort(self.ranks[rows].T)]
 
-    def _number_terms(self) -> list[Term]:
-        terms, width = [], self.numbers.shape[1]
-        # Half way between values and ranks, neither a tail nor the middle is crowded.
-        places = ((self._scaled + to_unit(self.ranks)) / 2).astype(np.float32)
-        waves = cosines(np.ascontiguousarray(places.T), self.n_waves)
-        lines = np.stack([self.linear[:, :width], self._scores], axis=2)
-        bends = np.stack([self.linear[:, :width] ** 2, self.ranks], axis=2)
-        bends = self.survey.standardised(bends)
-        n_steps = np.count_nonzero(np.diff(np.sort(self.ranks, axis=0), axis=0), axis=0)
-        for column, count in enumerate(n_steps.tolist()):
-            terms.append(Term(lines[:, column], 0.3))
-            if count > 1:
-                own = waves[: 2 * count, column].T
-                terms.append(Term(np.hstack([bends[:, column], own[:, :2]]), 0.03))
-                terms += [
-                    Term(own[:, low:high], 0.3 / high**2)
-                    for low, high in pairwise(_OCTAVES)
-                    if low < own.shape[1]
-                ]
+    def _number_terms(self, values: Array, scores: Array) -> list[Term]:
+        bends = map(self.survey.standardised, (values**2, self.ranks))
+        smooth = np.array([values.T, scores.T, *(bend.T for bend in bends)], np.float32)
+        waves, terms = cosines(self.places, WAVES_ALWAYS), []
+        for column, count in enumerate(self.n_own_waves):
+            terms.append(Term(smooth[:2, column], 0.3))
+            if count:
+                terms.append(
+                    Term(np.vstack([smooth[2:, column], waves[:2, column]]), 0.03)
+                )
+                terms += octaves(waves[:count, column])
         return terms
 
-    def _level_terms(self) -> list[Term]:
-        flags = self._flags.astype(np.float32).tocsc()
-        return [
-            Term(flags[:, self._owners == owner].toarray(), 1.0)
-            for owner in np.unique(self._owners)
-        ]
-
-    def _joint_terms(self, given: Columns) -> list[Term]:
-        """Wide and narrow bumps around some of the rows."""
-        if given.width < 2 or not self.linear.size:
-            return []
-        points = np.hstack([self._scores, 2 * self._few_flags]).astype(np.float32)
+    def _bumps(self, points: Array, keys: Array) -> list[Term]:
+        """Wide and narrow ones, around some of the rows."""
+        points = points.astype(np.float32)
         norms = np.vecdot(points, points)
         size = max(float(self.survey.mean(norms)), 1.0)
-        count = int(min(2.5 * self.n**0.5, _MOST_LANDMARKS))
-        rows = np.argsort(row_codes(given.values))
-        rows = rows[((np.arange(count) + 0.5) * self.n / count).astype(np.intp)]
+        count = int(min(2 * self.n**0.5, _MOST_LANDMARKS))
+        rows = np.argsort(keys)[
+            ((np.arange(count) + 0.5) * self.n / count).astype(np.intp)
+        ]
         terms = []
         for chosen, width in ((rows[::2], 2 * size), (rows[1::2], size**1.5 / 4)):
             logs = 2 * points[chosen] @ points.T
             logs -= norms
             logs -= norms[chosen, None]
             logs /= width
-            terms.append(
-                Term(np.exp(np.maximum(logs, -20, out=logs), out=logs).T, 0.02)
-            )
+            terms.append(Term(np.exp(np.maximum(logs, -20, out=logs), out=logs), 0.02))
         return terms
+
+
+def octaves(waves: Array, first: int = 0) -> list[Term]:
+    """One column's waves in groups, from this one on."""
+    spans = [
+        (low, high) for low, high in pairwise(_OCTAVES) if first <= low < len(waves)
+    ]
+    return [Term(waves[low:high], 0.3 / high**2) for low, high in spans]
+
+
+def _check_size(n: int, count: int, memory_limit: float) -> None:
+    cure = "Drop columns of given, merge its rare levels, or use principal components"
+    if count > _MOST_FEATURES:
+        raise ValueError(
+            f"given needs {count} features, and the most is {_MOST_FEATURES}. {cure}."
+        )
+    check_memory(6 * n * (count + _SPARE_FEATURES), memory_limit, cure)

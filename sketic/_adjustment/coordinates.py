@@ -21,7 +21,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._input.columns import Columns
-from .._input.encoding import fill_gaps, indicators, pool_levels
+from .._input.encoding import dense_indicators, fill_gaps, pool_levels
 from .._input.survey import Survey
 from .._marginal.shapes import cosine_heights, cosines, tamed
 from .._marginal.views import COSINES
@@ -61,10 +61,10 @@ class Coordinates:
         self.gaps, self.places = np.isnan(values), survey.ranks(values)
         self.values = fill_gaps(values, is_ranked=False)
         scores = survey.standardised(ndtri(fill_gaps(self.places, is_ranked=True)))
-        flags, owners = indicators(pool_levels(table, always=True))
+        flags, owners = dense_indicators(pool_levels(table, always=True))
         varies = flags.sum(axis=0) < len(table)
         self.owners = np.append(self.numeric, owners[varies])
-        self.targets = np.hstack([scores, flags[:, varies].toarray()])
+        self.targets = np.hstack([scores, flags[:, varies]])
         self.variances = survey.mean((self.targets - survey.mean(self.targets)) ** 2)
         ordered, reach = np.sort(values.T), max(len(values) // 50, 1)
         n_tied = np.count_nonzero(ordered[:, reach:] == ordered[:, :-reach], axis=1)

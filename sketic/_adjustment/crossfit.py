@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._input.columns import Columns
-from .._input.encoding import indicators, row_codes
+from .._input.encoding import dense_indicators, row_codes
 from .._input.frames import as_frame
 from .._input.survey import Survey
 from .._utils.arrays import Array
@@ -24,7 +24,7 @@ def inputs_for(regressor: Any, given: Any, table: Columns, rows: Array | slice) 
     if isinstance(regressor, Pipeline) and hasattr(frame := as_frame(given), "columns"):
         return frame[rows].to_native()
     numbers = table.dense()[:, ~table.categorical]
-    return np.hstack([numbers, indicators(table)[0].toarray()])
+    return np.hstack([numbers, dense_indicators(table)[0]])
 
 
 def cross_fitted(

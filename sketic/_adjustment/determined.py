@@ -10,7 +10,7 @@ from .basis import Basis
 from .coordinates import Coordinates
 
 _MOST_LEFT = 0.05  # of the variance; a function of Z is always fitted better
-_ROUNDING = 1e-12  # of the variance; data may have been float32
+_ROUNDING = 1e-11  # of the variance; data may have been float32
 _SMOOTH = 0.8  # the correlation of neighbours' residuals; noise gives 0 or less
 _MOST_QUERIES = 2000
 

@@ -1,26 +1,25 @@
 """Ridge regression in which each group of features finds its own penalty."""
 
-from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._input.blocks import block_sums, centred_within
+from .._input.blocks import centred_within
 from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array, slices
 
-_VARIANCES = (
-    1e-8,
-    1e6,
-)  # of a coefficient, over the noise's; the Gram matrix stays regular
+# Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram matrix.
+_LEAST_PENALTY = 2e-5
+_VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
 _MOST_LEVERAGE = 0.99
+_ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
 class Term(NamedTuple):
-    features: Array  # (n, count)
+    features: Array  # (count, n)
     prior: float  # a first guess at each coefficient's variance, over the noise's
 
 
@@ -32,7 +31,8 @@ class Smoother:
 
     def __init__(self, survey: Survey, blocks: Array | None) -> None:
         self.survey, self.blocks = survey, blocks
-        self.parts: list[Array] = []  # centred, and times the root of the weights
+        # Centred, and times the root of the weights.
+        self.features = np.empty((0, survey.n), np.float32)
         self.gram, self.groups = np.empty((0, 0)), np.empty(0, np.intp)
         self.priors = self.variances = np.empty(0)
         self._root: Array | None = None
@@ -43,27 +43,30 @@ class Smoother:
             return survey.weighted(values - survey.mean(values), 0.5)
         return survey.weighted(centred_within(values, self.blocks, survey.weights), 0.5)
 
-    def _chunks(self) -> Iterator[tuple[slice, Array]]:
-        size = 2 * limits.BATCH_ELEMENTS / max(len(self.groups), 1)
-        for rows in slices(self.survey.n, size):
-            chunk = [part[rows] for part in self.parts]
-            yield rows, np.hstack([*chunk, np.empty((rows.stop - rows.start, 0))])
+    def _products(self, values: Array) -> Array:
+        values = values.astype(np.float32, copy=False)
+        total = np.zeros((len(self.features), values.shape[1]))
+        for rows in slices(len(values), _ROWS_PER_SUM):
+            total += self.features[:, rows] @ values[rows]
+        return total
 
     def with_terms(self, terms: list[Term]) -> "Smoother":
         if not terms:
             return self
-        new, sizes = copy(self), [term.features.shape[1] for term in terms]
-        part = np.empty((self.survey.n, sum(sizes)), np.float32, order="F")
-        np.concatenate([term.features for term in terms], axis=1, out=part)
-        for some in slices(sum(sizes), 8 * limits.BATCH_ELEMENTS / len(part)):
-            part[:, some] = self._prepared(part[:, some])
-        groups = len(self.priors) + np.arange(len(terms)).repeat(sizes)
-        new.parts, new.groups = [*self.parts, part], np.append(self.groups, groups)
-        priors, old = [term.prior for term in terms], len(self.gram)
-        new.priors = np.append(self.priors, priors)
+        new, old = copy(self), len(self.features)
+        parts = [term.features for term in terms]
+        new.features = np.concatenate([self.features, *parts], dtype=np.float32)
+        added = new.features[old:]
+        for some in slices(len(added), 8 * limits.BATCH_ELEMENTS / self.survey.n):
+            added[some] = self._prepared(added[some].T).T
+        groups = len(self.priors) + np.arange(len(terms)).repeat(list(map(len, parts)))
+        priors, products = [term.prior for term in terms], new._products(added.T)
+        new.groups, new.priors = (
+            np.append(self.groups, groups),
+            np.append(self.priors, priors),
+        )
         new.variances, new._root = np.append(self.variances, priors), None
-        added = sum(chunk.T @ chunk[:, old:] for _, chunk in new._chunks())
-        new.gram = np.block([[self.gram, added[:old]], [added.T]])
+        new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
 
     def with_variances(self, variances: Array) -> "Smoother":
@@ -72,17 +75,20 @@ class Smoother:
         return new
 
     @property
+    def _penalties(self) -> Array:
+        least = _LEAST_PENALTY * self.gram.diagonal()
+        return np.maximum(1 / self.variances[self.groups], least)
+
+    @property
     def root(self) -> Array:
         """``root.T @ root`` is the inverse of the penalised Gram matrix."""
         if self._root is None:
-            self._root = self.gram + np.diag(1 / self.variances[self.groups])
+            self._root = self.gram.copy()
             if self._root.size:
+                np.einsum("ii->i", self._root)[:] += self._penalties
                 lower = dpotrf(self._root.T, lower=1, clean=1, overwrite_a=1)[0]
                 self._root = dtrtri(lower, lower=1, overwrite_c=1)[0]
         return self._root
-
-    def _products(self, targets: Array) -> Array:
-        return sum(chunk.T @ targets[rows] for rows, chunk in self._chunks())
 
     def tuned(self, sides: list[Array], n_steps: int) -> "Smoother":
         """MacKay's updates. A group stays if a column of any side needs it.
@@ -90,7 +96,7 @@ class Smoother:
         A test is biased by what *both* regressions miss, so a faint pattern in one side
         must go if the other shows it clearly.
         """
-        if not len(self.groups):
+        if not (len(self.groups) and (sides := [side for side in sides if side.size])):
             return self
         targets, new = self._prepared(np.hstack(sides)), self
         products, squares = self._products(targets), np.square(targets)
@@ -98,59 +104,45 @@ class Smoother:
         # Unequal weights carry less information than as many equal ones.
         inflation = self.survey.weighted(squares, 1).sum(axis=0) / totals + 1e-30
         n_free = self.survey.n - (1 if self.blocks is None else self.blocks.max() + 1)
-        starts = np.flatnonzero(np.diff(self.groups, prepend=-1))
-        ends = np.cumsum([side.shape[1] for side in sides])[:-1]
+        starts = np.searchsorted(self.groups, np.arange(len(self.priors)))
+        counts = np.array([side.shape[1] for side in sides])
+        firsts = counts.cumsum() - counts
+        chance = (1 + 2 * np.log(counts)).repeat(counts)
         for _ in range(n_steps):
-            root, penalties = new.root, 1 / new.variances[self.groups]
+            root, penalties = new.root, new._penalties
             slopes = root.T @ (root @ products)
-            used = 1 - penalties * np.einsum("ij,ij->j", root, root)
-            errors = (
-                totals - np.vecdot(slopes, products, axis=0) - penalties @ slopes**2
-            )
-            noise = np.maximum(errors, 1e-10 * totals) / max(n_free - used.sum(), 1)
+            used = 1 - penalties * np.vecdot(root.T, root.T)
+            errors = totals - (slopes * (products + penalties[:, None] * slopes)).sum(0)
+            noise = np.maximum(errors, 1e-7 * totals) / max(n_free - used.sum(), 1)
             evidence = np.add.reduceat(slopes**2, starts) / (noise * inflation)
-            needs = [_need(each) for each in np.hsplit(evidence, ends) if each.size]
-            variances = np.max(needs, axis=0) / np.add.reduceat(used, starts).clip(1e-9)
+            # What a side's columns ask on average, or one of them beyond chance.
+            means = np.add.reduceat(evidence, firsts, axis=1) / counts
+            needs = np.maximum(means.max(axis=1), (evidence / chance).max(axis=1))
+            variances = needs / np.maximum(np.add.reduceat(used, starts), 1e-9)
             new = new.with_variances(variances.clip(*_VARIANCES))
         return new
 
     def residuals(self, values: Array) -> Array:
-        """Of any array whose first axis is the rows."""
-        left = self._prepared(values.reshape(len(values), -1))
-        dtype, root = left.dtype, self.root
-        products = sum(
-            c.astype(dtype, copy=False).T @ left[r] for r, c in self._chunks()
-        )
-        slopes = (root.T @ (root @ products)).astype(dtype, copy=False)
-        for rows, chunk in self._chunks():
-            left[rows] -= chunk.astype(dtype, copy=False) @ slopes
-        return self.survey.weighted(left, -0.5).reshape(values.shape)
+        left, root = self._prepared(values), self.root
+        slopes = root.T @ (root @ self._products(left))
+        left -= (slopes.T.astype(np.float32) @ self.features).T
+        return self.survey.weighted(left, -0.5)
 
-    def leverage(self, clusters: Array | None = None) -> Array:
+    def leverage(self) -> Array:
         """How much of each row's own noise its fit takes, or of each cluster's."""
-        survey = self.survey
+        survey, clusters, features = self.survey, self.survey.clusters, self.features
         weights = survey.weighted(np.ones(survey.n), 1)
         blocks = np.zeros(survey.n, np.intp) if self.blocks is None else self.blocks
-        totals = np.bincount(blocks, weights)[blocks]
-        if clusters is None:
-            fits = (
-                np.square(chunk @ self.root.T).sum(1) for _, chunk in self._chunks()
-            )
-            return np.minimum(np.hstack(list(fits)) + weights / totals, _MOST_LEVERAGE)
-        # The noise that a cluster's rows share is what the fit takes most of.
-        cells = np.unique(clusters * survey.n + blocks, return_inverse=True)[1]
-        fits = np.bincount(
-            clusters, weights * np.bincount(cells, weights)[cells] / totals
-        )
-        if self.parts:
-            sums = [block_sums(survey.weighted(p, 0.5), clusters) for p in self.parts]
-            for units in slices(len(fits), limits.BATCH_ELEMENTS / len(self.groups)):
-                chunk = np.hstack([each[units] for each in sums])
-                fits[units] += np.square(chunk @ self.root.T).sum(axis=1)
-        return np.minimum(fits / np.bincount(clusters, weights), _MOST_LEVERAGE)
-
-
-def _need(evidence: Array) -> Array:
-    """What a side's columns ask of each group: on average, or one beyond chance."""
-    chance = 1 + 2 * np.log(evidence.shape[1])
-    return np.maximum(evidence.mean(axis=1), evidence.max(axis=1) / chance)
+        fits, sizes = weights / np.bincount(blocks, weights)[blocks], 1.0
+        if (
+            clusters is not None
+        ):  # the noise that its rows share is what a fit takes most of
+            cells = np.unique(clusters * survey.n + blocks, return_inverse=True)[1]
+            fits = np.bincount(clusters, fits * np.bincount(cells, weights)[cells])
+            features = survey.by_unit(survey.weighted(features.T, 0.5)).T
+            sizes = np.bincount(clusters, weights)
+        root = self.root.astype(np.float32)
+        for units in slices(len(fits), _ROWS_PER_SUM):
+            spanned = features[:, units].T @ root.T
+            fits[units] += np.vecdot(spanned, spanned)
+        return np.minimum(fits / sizes, _MOST_LEVERAGE)

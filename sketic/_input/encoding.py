@@ -68,20 +68,47 @@ def fill_gaps(numbers: Array, is_ranked: bool) -> Array:
     return np.where(gaps, middles, numbers)
 
 
+def _flag_cells(table: Columns) -> tuple[Array, Array, Array]:
+    """The row and the flag of each 1, and the column of each flag."""
+    rows, flags, owners = [np.empty(0, np.intp)], [np.empty(0, np.intp)], []
+    for column in np.flatnonzero(table.categorical):
+        codes = row_codes(table.values[:, [column]])
+        rows.append(np.arange(len(table)))
+        flags.append(codes + len(owners))
+        owners += [column] * (codes.max() + 1)
+    gap_rows, columns = (table.values != table.values).nonzero()  # true for NaN alone
+    is_number = ~table.categorical[columns]
+    gappy, places = np.unique(columns[is_number], return_inverse=True)
+    rows.append(gap_rows[is_number])
+    flags.append(places + len(owners))
+    return np.hstack(rows), np.hstack(flags), np.append(owners, gappy).astype(np.intp)
+
+
 def indicators(table: Columns) -> tuple[Matrix, Array]:
     """Sparse flags, and the column of each: a category's levels, a number's gaps.
 
     In a category, the gaps are one more level.
     """
-    parts, owners = [], []
+    *cells, owners = _flag_cells(table)
+    return sparse.csr_array(
+        (np.ones(len(cells[0])), cells), (len(table), len(owners))
+    ), owners
+
+
+def dense_indicators(table: Columns) -> tuple[Array, Array]:
+    """The same as booleans, in Fortran's order."""
+    rows, places, owners = _flag_cells(table)
+    flags = np.zeros((len(table), len(owners)), bool, order="F")
+    flags[rows, places] = True
+    return flags, owners
+
+
+def n_indicators(table: Columns) -> Array:
+    """At most how many flags each category has; 0 for a number."""
+    counts = np.zeros(table.width, np.intp)
     for column in np.flatnonzero(table.categorical):
-        codes = row_codes(table.values[:, [column]])
-        parts.append(sparse.eye_array(codes.max() + 1, format="csr")[codes])
-        owners += [column] * (codes.max() + 1)
-    gaps = sparse.csc_array(table.values != table.values)  # true for NaN alone
-    gappy = np.flatnonzero((gaps.sum(axis=0) > 0) & ~table.categorical)
-    flags = sparse.hstack([*parts, gaps[:, gappy]], "csr", float)
-    return flags, np.append(owners, gappy).astype(np.intp)
+        counts[column] = len(np.unique(table.values[:, column]))
+    return counts
 
 
 def pooled(counts: Array, most: int) -> Array:
