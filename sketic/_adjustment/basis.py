@@ -1,7 +1,6 @@
 """The functions of Z that a regression on it may use."""
 
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtri
@@ -19,10 +18,9 @@ from .._marginal.shapes import cosines, tamed, to_unit
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.memory import check_memory
+from .axes import OCTAVES, WAVES_ALWAYS, octaves
 from .smoother import Smoother, Term
 
-_OCTAVES = 2, 6, 12, 20, 36, 64, 128, 256  # waves between two of these share a penalty
-WAVES_ALWAYS = 12  # finer ones wait until the residuals show them
 _MOST_WAVES, _FEWEST_WAVES = 400, 8  # over all the columns, and for each
 _MOST_LANDMARKS = 96
 _MOST_LEVELS_TO_MIX = 32  # of a category, to enter products and distances
@@ -51,11 +49,12 @@ class Basis:
         width = self.numbers.shape[1]
         share = min(8 * self.n**0.5, _MOST_WAVES) / max(width, 1)
         self.n_waves = int(
-            min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES), _OCTAVES[-1])
+            min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES), OCTAVES[-1])
         )
         _check_size(self.n, width * (self.n_waves + 4) + counts.sum(), memory_limit)
         flags, owners = dense_indicators(given)
-        few = flags[:, np.bincount(owners)[owners] <= _MOST_LEVELS_TO_MIX] * 1.0
+        is_few = np.bincount(owners)[owners] <= _MOST_LEVELS_TO_MIX
+        few = flags[:, is_few] * 1.0
         few -= survey.mean(few)
         self.ranks, scaled = ranks(self.numbers), tamed(self.numbers)
         values, scores = map(survey.standardised, (scaled, ndtri(self.ranks)))
@@ -66,11 +65,18 @@ class Basis:
         )
         steps = np.count_nonzero(np.diff(np.sort(self.places)), axis=1)
         self.n_own_waves = np.minimum(2 * steps * (steps > 1), self.n_waves).tolist()
+        few_owners, self._given = owners[is_few], given
+        self.levels = [few.T[few_owners == owner] for owner in np.unique(few_owners)]
         terms = self._number_terms(values, scores)
         terms += [Term(flags[:, owners == owner].T, 1.0) for owner in np.unique(owners)]
         if given.width > 1 and self.linear.size:
-            terms += self._bumps(np.hstack([scores, 2 * few]), row_codes(given.values))
+            terms += self._bumps(np.hstack([scores, 2 * few]))
         self.smoother = Smoother(survey, blocks).with_terms(terms)
+
+    @cached_property
+    def keys(self) -> Array:
+        """They sort the rows by Z, so that no choice of rows depends on their order."""
+        return row_codes(self._given.values)
 
     @cached_property
     def orders(self) -> Array:
@@ -91,13 +97,13 @@ class Basis:
                 terms += octaves(waves[:count, column])
         return terms
 
-    def _bumps(self, points: Array, keys: Array) -> list[Term]:
+    def _bumps(self, points: Array) -> list[Term]:
         """Wide and narrow ones, around some of the rows."""
         points = points.astype(np.float32)
         norms = np.vecdot(points, points)
         size = max(float(self.survey.mean(norms)), 1.0)
         count = int(min(2 * self.n**0.5, _MOST_LANDMARKS))
-        rows = np.argsort(keys)[
+        rows = np.argsort(self.keys)[
             ((np.arange(count) + 0.5) * self.n / count).astype(np.intp)
         ]
         terms = []
@@ -108,14 +114,6 @@ class Basis:
             logs /= width
             terms.append(Term(np.exp(np.maximum(logs, -20, out=logs), out=logs), 0.02))
         return terms
-
-
-def octaves(waves: Array, first: int = 0) -> list[Term]:
-    """One column's waves in groups, from this one on."""
-    spans = [
-        (low, high) for low, high in pairwise(_OCTAVES) if first <= low < len(waves)
-    ]
-    return [Term(waves[low:high], 0.3 / high**2) for low, high in spans]
 
 
 def _check_size(n: int, count: int, memory_limit: float) -> None:

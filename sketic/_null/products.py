@@ -16,6 +16,7 @@ from .._utils.arrays import Array, slices
 from .asymptotic import ChiSquares
 
 _MOST_KURTOSIS = 6.0  # past it, a few rows' own variance must keep them in check
+_TINY, _LARGEST_PVALUE = 1e-100, 0.99
 _ROUNDING = 1e-9  # for each row: the variance of products that are 0 but for rounding
 
 
@@ -126,10 +127,15 @@ def log_pvalues(tests: Sequence[Products]) -> Array:
 
 
 def combined(logs: Array, weights: Array) -> Array:
-    """Simes' rule with weights, along the first axis, in logarithms."""
+    """Liu and Xie's Cauchy rule, along the first axis, in logarithms.
+
+    Its tail holds however the tests are correlated.
+    """
     weights = weights.reshape(-1, *[1] * (logs.ndim - 1)) / weights.sum()
-    order = np.argsort(logs - np.log(weights), axis=0)
-    shares = np.take_along_axis(np.broadcast_to(weights, logs.shape), order, 0).cumsum(
-        0
+    # One p-value near 1 must not cancel a small one.
+    pvalues = np.exp(logs).clip(_TINY, _LARGEST_PVALUE)
+    near = np.log(
+        np.arctan2(1, (weights / np.tan(np.pi * pvalues)).sum(axis=0)) / np.pi
     )
-    return (np.take_along_axis(logs, order, 0) - np.log(shares)).min(axis=0).clip(max=0)
+    far = -np.logaddexp.reduce(np.log(weights) - logs, axis=0)
+    return np.where(far < np.log(_TINY) / 2, far, near)
