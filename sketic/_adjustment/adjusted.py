@@ -1,6 +1,6 @@
 """Regressing several variables on Z together, down to the views of their residuals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from .coordinates import Batch, Coordinates
 from .determined import determined_columns
 from .search import fit_means
 
+_N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
 _SPREAD_PRIOR = 0.05  # times the means': spreads seldom have fine patterns
 
 
@@ -52,4 +53,11 @@ def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjus
         )
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
-    return Adjusted(results, basis.survey, both.leverage(), modifiers)
+    survey = basis.survey
+    if survey.weights is not None:
+        # Heavy rows are fitted more closely, which would take some of their weight away.
+        weights = survey.weights / np.maximum(
+            1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
+        )
+        survey = replace(survey, weights=weights / weights.mean())
+    return Adjusted(results, survey, both.leverage(), modifiers)

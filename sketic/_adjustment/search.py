@@ -22,7 +22,10 @@ _MOST_MODERATORS = 4
 
 def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoother:
     """It also puts each number on the scale on which it is fitted best."""
-    smoother, ridges, products = basis.smoother, None, np.empty((0, basis.n))
+    smoother = first = basis.smoother.for_clusters(
+        np.hstack([side.targets for side in sides])
+    )
+    ridges, products = None, np.empty((0, basis.n))
     if basis.linear.shape[1] > 1 and (guides := _guides(smoother, sides)).size:
         products = linear_products(basis, guides)
         terms = [Term(own[None], 0.02 / basis.linear.shape[1]) for own in products]
@@ -38,7 +41,7 @@ def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoo
     smoother = smoother.tuned(targets, 1)
     if not basis.linear.size or not (guides := _guides(smoother, sides)).size:
         return smoother
-    search, before = _Search(basis, ridges, products), np.inf
+    search, before = _Search(basis, first, ridges, products), np.inf
     for _ in range(_MOST_ROUNDS):
         left = smoother.residuals(guides)
         errors = np.log(basis.survey.mean(left**2) + 1e-30)
@@ -64,9 +67,11 @@ def _guides(smoother: Smoother, sides: list[Coordinates]) -> Array:
 
 
 class _Search:
-    def __init__(self, basis: Basis, ridges: Ridges | None, products: Array) -> None:
+    def __init__(
+        self, basis: Basis, smoother: Smoother, ridges: Ridges | None, products: Array
+    ) -> None:
         self.survey, self.interactions = basis.survey, Interactions(basis, products)
-        self.smooth = basis.smoother.residuals
+        self.smoother = smoother
         self.columns = Axes(basis.places, basis.orders, basis.n_own_waves)
         self.ridges, self.lines = ridges, ridges and ridges.axes()
 
@@ -75,11 +80,13 @@ class _Search:
         survey, interactions, count = self.survey, self.interactions, guides.shape[1]
         # Evened out, or a noisy region would look like a pattern.
         logs = np.log(np.abs(survey.standardised(left)) + 0.2)
-        sizes = self.smooth(logs)
+        sizes = self.smoother.residuals(logs)
         left = survey.standardised(left * np.exp(sizes - logs)).clip(
             -_CLIPPED, _CLIPPED
         )
-        sizes = survey.standardised(sizes)
+        left, sizes = (
+            survey.standardised(self.smoother.decorrelated(v)) for v in (left, sizes)
+        )
         both = np.hstack([left, _SIZE_WEIGHT * sizes])
         moderators = interactions.moderators[-_MOST_MODERATORS:]
         moderated = [survey.standardised(left * each[:, None]) for each in moderators]

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import fft
-from scipy.special import fdtrc
+from scipy.special import ndtri
 
-from .._input.blocks import centred_within
+from .._input.blocks import block_sums, centred_within
 from .._utils.arrays import Array
 from .adjusted import Side
 from .coordinates import Coordinates
 
 _LONGEST_PAST = 24
 _LONGEST_PERIOD, _MOST_PERIODS = 1000, 3
+_WHOLE_BONUS = 12  # as a chi-square: what a fractional period must gain
 _SEASON_LEVEL = 0.01  # a false season costs a little power, and nothing else
 _NOISE_FREE = 1e-4  # of the mean squared step
 
@@ -42,7 +43,7 @@ def innovations(values: Array, most: int) -> Array:
 @dataclass(frozen=True, eq=False)
 class Past:
     trends: Array  # (n, degrees) orthonormal
-    periods: tuple[int, ...] = ()
+    periods: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, values: Array) -> "Past":
@@ -54,7 +55,9 @@ class Past:
             # A longer past would take in some of a season, and hide the rest.
             errors = innovations(past.without_calendar(values), min(2, n // 8))
             sizes = past.without_calendar(np.sqrt(np.abs(errors)))
-            period = _clearest_period(np.hstack([errors, sizes]))
+            period = _clearest_period(
+                np.hstack([errors, sizes]), n // 2 - sum(past.periods)
+            )
             if period in (0, *past.periods):
                 break
             past = cls(trends, (*past.periods, period))
@@ -64,7 +67,7 @@ class Past:
         trends = self.trends.astype(values.dtype)
         for _ in range(3 if self.periods else 1):  # trends and seasons overlap a little
             for period in self.periods:
-                values = centred_within(values, np.arange(len(values)) % period)
+                values = centred_within(values, _phases(len(values), period))
             values = values - trends @ (trends.T @ values)
         return values
 
@@ -74,24 +77,50 @@ class Past:
         return errors - errors.mean(axis=0)
 
 
-def _clearest_period(errors: Array) -> int:
+def _clearest_period(errors: Array, longest: float) -> float:
     """The one whose phases differ most clearly in their means, or else 0."""
-    n, periods = len(errors), np.arange(2, min(len(errors) // 2, _LONGEST_PERIOD) + 1)
+    n, periods = len(errors), np.arange(2, int(min(longest, _LONGEST_PERIOD)) + 1)
     if not len(periods) or not errors.size:
         return 0
-    spectra = fft.rfft(errors / np.maximum(errors.std(axis=0), 1e-9), 2 * n, axis=0)
-    lagged = fft.irfft(np.abs(spectra) ** 2, axis=0)[:n]
+    units = errors / np.maximum(errors.std(axis=0), 1e-9)
+    length = fft.next_fast_len(2 * n, real=True)
+    lagged = fft.irfft(np.abs(fft.rfft(units.T, length)) ** 2, length)[:, :n].T
     # The squares of the phases' sums are the products of rows whole periods apart.
     squares = np.array([lagged[0] + 2 * lagged[p::p].sum(axis=0) for p in periods])
-    between = squares.max(axis=1) * periods / n
-    within = np.maximum(n - between, 1e-9) / (n - periods)
-    pvalues = fdtrc(periods - 1, n - periods, between.clip(0) / (periods - 1) / within)
-    best = np.lexsort((-between / periods, pvalues))[0]
-    is_clear = pvalues[best] * len(periods) * errors.shape[1] < _SEASON_LEVEL
-    return int(periods[best]) if is_clear else 0
+    # They are near to chi-squares, whose cube roots are near to normal.
+    variances = 2 / (9 * (periods - 1))
+    roots = np.cbrt(squares.max(axis=1) * periods / n / (periods - 1))
+    scores = (roots - 1 + variances) / np.sqrt(variances)
+    is_clear = scores.max() > -ndtri(_SEASON_LEVEL / squares.size)
+    return _refined(units, int(periods[scores.argmax()])) if is_clear else 0
 
 
-def whiten(sides: list[Coordinates]) -> tuple[list[Side], tuple[int, ...]]:
+def _phases(n: int, period: float) -> Array:
+    return (np.arange(n) % period * (round(period) / period) + 1e-6).astype(
+        np.intp
+    ) % round(period)
+
+
+def _refined(units: Array, whole: int) -> float:
+    """A year is not a whole number of weeks or days."""
+
+    def explained(period: float) -> float:
+        phases = _phases(len(units), period)
+        sums, counts = block_sums(units, phases), np.maximum(np.bincount(phases), 1)
+        return (sums**2 / counts[:, None]).sum(axis=0).max() + _WHOLE_BONUS * (
+            period == whole
+        )
+
+    reach = min(
+        0.5, 4 * whole / len(units)
+    )  # further off, the whole period would not show
+    return max(
+        [whole, *(whole + reach * np.linspace(-1, 1, 33)).round(4).tolist()],
+        key=explained,
+    )
+
+
+def whiten(sides: list[Coordinates]) -> tuple[list[Side], tuple[float, ...]]:
     """Each side's views of what is new in each row, and the seasons taken out."""
     raws = [side.raw() for side in sides]
     past, results = Past.of(np.hstack([*raws, *(side.targets for side in sides)])), []

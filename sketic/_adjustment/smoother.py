@@ -14,7 +14,7 @@ from .._utils.arrays import Array, slices
 # Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram matrix.
 _LEAST_PENALTY = 2e-5
 _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
-_MOST_LEVERAGE = 0.99
+_MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE, _MOST_CORRELATION = 0.99, 0.5, 0.99
 _ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
@@ -36,12 +36,52 @@ class Smoother:
         self.gram, self.groups = np.empty((0, 0)), np.empty(0, np.intp)
         self.priors = self.variances = np.empty(0)
         self._root: Array | None = None
+        self._kept: Array | None = None  # of each cluster's mean, to even out its noise
 
     def _prepared(self, values: Array) -> Array:
         survey = self.survey
         if self.blocks is None:
-            return survey.weighted(values - survey.mean(values), 0.5)
-        return survey.weighted(centred_within(values, self.blocks, survey.weights), 0.5)
+            values = values - survey.mean(values)
+        else:
+            values = centred_within(values, self.blocks, survey.weights)
+        return survey.weighted(self.decorrelated(values), 0.5)
+
+    def decorrelated(self, values: Array, power: int = 1) -> Array:
+        """With part of each cluster's mean taken out; a power of -1 puts it back."""
+        if self._kept is None or (clusters := self.survey.clusters) is None:
+            return values
+        means = values - centred_within(values, clusters, self.survey.weights)
+        return (
+            values
+            + means * (self._kept**power - 1).astype(values.dtype)[clusters, None]
+        )
+
+    def for_clusters(self, targets: Array) -> "Smoother":
+        """A fit that allows for the noise that a cluster's rows share.
+
+        Otherwise it would take each cluster for a pattern in a Z that they share too.
+        """
+        survey = self.survey
+        if survey.clusters is None or not (targets.size and self.features.size):
+            return self
+        sizes, left = (
+            np.bincount(survey.clusters),
+            survey.standardised(self.residuals(targets)),
+        )
+        pairs = np.square(survey.by_unit(left)).sum(axis=0) - np.square(left).sum(
+            axis=0
+        )
+        shared = np.clip(
+            pairs.max() / max(sizes @ (sizes - 1), 1), 0, _MOST_CORRELATION
+        )
+        new = copy(self)
+        new._kept = np.sqrt((1 - shared) / (1 - shared + sizes * shared))
+        features = new.decorrelated(survey.weighted(self.features.T, -0.5))
+        new.features = np.ascontiguousarray(
+            survey.weighted(features, 0.5).T, np.float32
+        )
+        new.gram, new._root = new._products(new.features.T), None
+        return new
 
     def _products(self, values: Array) -> Array:
         values = values.astype(np.float32, copy=False)
@@ -126,23 +166,50 @@ class Smoother:
         left, root = self._prepared(values), self.root
         slopes = root.T @ (root @ self._products(left))
         left -= (slopes.T.astype(np.float32) @ self.features).T
-        return self.survey.weighted(left, -0.5)
+        return self.decorrelated(self.survey.weighted(left, -0.5), -1)
 
     def leverage(self) -> Array:
         """How much of each row's own noise its fit takes, or of each cluster's."""
-        survey, clusters, features = self.survey, self.survey.clusters, self.features
-        weights = survey.weighted(np.ones(survey.n), 1)
-        blocks = np.zeros(survey.n, np.intp) if self.blocks is None else self.blocks
-        fits, sizes = weights / np.bincount(blocks, weights)[blocks], 1.0
-        if (
-            clusters is not None
-        ):  # the noise that its rows share is what a fit takes most of
-            cells = np.unique(clusters * survey.n + blocks, return_inverse=True)[1]
-            fits = np.bincount(clusters, fits * np.bincount(cells, weights)[cells])
-            features = survey.by_unit(survey.weighted(features.T, 0.5)).T
-            sizes = np.bincount(clusters, weights)
-        root = self.root.astype(np.float32)
-        for units in slices(len(fits), _ROWS_PER_SUM):
-            spanned = features[:, units].T @ root.T
-            fits[units] += np.vecdot(spanned, spanned)
-        return np.minimum(fits / sizes, _MOST_LEVERAGE)
+        survey, clusters = self.survey, self.survey.clusters
+        if clusters is None:
+            return self._leverage(self.root)
+        # The noise that a cluster's rows share is what a fit takes most of. Of a block
+        # inside one cluster it takes all, so that none is left to underestimate.
+        weights, blocks = survey.weighted(np.ones(survey.n), 1), self._block_codes
+        cells = np.unique(clusters * survey.n + blocks, return_inverse=True)[1]
+        shares = (
+            np.bincount(cells, weights)[cells] / np.bincount(blocks, weights)[blocks]
+        )
+        fits = np.bincount(clusters, weights * shares * (shares < 1 - 1e-9))
+        sums = survey.by_unit(survey.weighted(self.features.T, 0.5))
+        fits += _squared_norms(self.root, sums.T)
+        return np.minimum(fits / np.bincount(clusters, weights), _MOST_CLUSTER_LEVERAGE)
+
+    def shrinkage(self, n_passes: int) -> Array:
+        """How much of a row's own value this many regressions take, one after another."""
+        rates, axes = np.linalg.eigh(self.root @ self.gram @ self.root.T)
+        gains = sum((1 - rates.clip(0, 1)) ** power for power in range(n_passes))
+        return self._leverage(np.sqrt(gains)[:, None] * axes.T @ self.root)
+
+    @property
+    def _block_codes(self) -> Array:
+        return np.zeros(self.survey.n, np.intp) if self.blocks is None else self.blocks
+
+    def _leverage(self, root: Array) -> Array:
+        weights, blocks = (
+            self.survey.weighted(np.ones(self.survey.n), 1),
+            self._block_codes,
+        )
+        of_means = weights / np.bincount(blocks, weights)[blocks]
+        return np.minimum(
+            of_means + _squared_norms(root, self.features), _MOST_LEVERAGE
+        )
+
+
+def _squared_norms(root: Array, features: Array) -> Array:
+    root = root.astype(np.float32)
+    parts = (
+        features[:, some].T @ root.T
+        for some in slices(features.shape[1], _ROWS_PER_SUM)
+    )
+    return np.concatenate([np.vecdot(part, part) for part in parts], dtype=float)

@@ -55,7 +55,7 @@ class Data:
     @classmethod
     def of(cls, tables: Any, given: Columns, survey: Survey) -> "Data":
         given = replace(given, values=given.dense())
-        return cls(list(tables), given, survey, cells_of(given))
+        return cls(list(tables), given, survey, cells_of(given, survey.n_units))
 
 
 @documented
@@ -257,7 +257,7 @@ class ConditionalTest(PermutationTest):
         self._void = warn_determined("given determines", names, comparison is None)
         if comparison:
             x, y = (side.batches for side in adjusted.sides)
-            effect = effects(x, y, _multiply(adjusted), data.survey)[0]
+            effect = effects(x, y, _multiply(adjusted), adjusted.survey)[0]
         self.results_ = pair_results(comparison, data.tables)
         return store_asymptotic(
             self, comparison.log_pvalue if comparison else 0.0, effect

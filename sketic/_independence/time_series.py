@@ -59,7 +59,7 @@ class TimeSeriesTest(BaseTest):
         One row for each lag, ready for ``pandas.DataFrame``: ``lag``, ``effect_size``
         with chance taken out, ``statistic`` (minus the base-10 logarithm of its own
         p-value), ``pvalue`` (adjusted for all the lags) and ``finding``.
-    periods_ : tuple of int
+    periods_ : tuple of numbers
         The seasons that were taken out, in rows.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``.
@@ -186,7 +186,10 @@ class TimeSeriesTest(BaseTest):
 
     def _summary_rows(self) -> dict[str, str]:
         rows = (
-            {"seasons": ", ".join(map(str, self.periods_)) + " rows"}
+            {
+                "seasons": ", ".join(f"{period:.4g}" for period in self.periods_)
+                + " rows"
+            }
             if self.periods_
             else {}
         )

@@ -36,10 +36,10 @@ def read_given(given: Any, other: Any, other_columns: Columns) -> Columns:
     return replace(table, values=table.dense())
 
 
-def cells_of(given: Columns) -> Array | None:
+def cells_of(given: Columns, n_units: int) -> Array | None:
     """Each row's combination of values, if Z is wholly discrete.
 
-    A cell costs one row's worth of information. Where that is too much, a regression on
+    A cell costs one row's or cluster's worth of information. Where that is too much, a regression on
     numbers, or on each category alone, does better.
     """
     if not given.width:
@@ -49,6 +49,6 @@ def cells_of(given: Columns) -> Array | None:
     is_one_category = given.categorical.tolist() == [True]
     return (
         cells
-        if is_one_category or (cells.max() + 1) * rows_per_cell <= len(cells)
+        if is_one_category or (cells.max() + 1) * rows_per_cell <= n_units
         else None
     )

@@ -49,6 +49,10 @@ class Survey:
     def is_plain(self) -> bool:
         return self.weights is None and self.clusters is None
 
+    @property
+    def n_units(self) -> int:
+        return self.n if self.clusters is None else int(self.clusters.max()) + 1
+
     @cached_property
     def _shares(self) -> Array:
         return (np.ones(self.n) if self.weights is None else self.weights) / self.n

@@ -32,22 +32,28 @@ class Products(NamedTuple):
 
         Weights multiply the rows' products, and clusters sum them.
         """
-        n, size = survey.n, x.shape[1] * len(y)
+        n, size, squares = survey.n, x.shape[1] * len(y), (x * x, y * y)
         weighted = survey.weighted(y.T, 1).T
         # The fit took this much of each product's variance, but less of their sum's.
         gains = (1 - leverage).astype(np.float32) ** -0.5
-        sums, covariances = np.empty((len(x), size)), np.empty((len(x), size, size))
+        sums, cubes = np.empty((2, len(x), size))
+        covariances = np.empty((len(x), size, size))
         for part in slices(len(x), limits.BATCH_ELEMENTS / (n * size)):
             units = (x[part, :, None] * weighted).reshape(-1, n)
             units = survey.by_unit(units.T).T.astype(np.float32, copy=False)
-            sums[part] = units.sum(axis=1).reshape(-1, size)
-            units *= gains
             units = units.reshape(-1, size, len(gains))
+            sums[part] = units.sum(axis=2)
+            units *= gains
             covariances[part] = units @ units.mT
-        squares = x * x, y * y
+            if not survey.is_plain:
+                cubes[part] = np.vecdot(units * units, units)
+        variances = covariances.diagonal(axis1=1, axis2=2)
+        if survey.is_plain:
+            variances = variances / _swelling(sums, *squares)
+        else:  # a sum that lacks its few heavy units also lacks their variance
+            variances = variances + np.maximum(-sums * cubes / (variances + 1e-30), 0)
         of_x, of_y = (survey.weighted(square.T, 2).sum(axis=0).T for square in squares)
         even = _outer(of_x, of_y) / survey.weighted(np.ones(n), 2).sum()
-        variances = covariances.diagonal(axis1=1, axis2=2) / _swelling(sums, *squares)
         variances = np.maximum(variances, even / (1 - leverage.mean()))
         return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
 
