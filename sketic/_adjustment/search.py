@@ -15,7 +15,9 @@ from .smoother import Smoother, Term
 _MOST_GUIDES = 2  # targets of each side that the search follows
 _MOST_ROUNDS = 6  # a strong pattern hides the weaker ones
 _SIZE_WEIGHT = 0.9  # a pattern in the spreads biases fewer views, so it must be clearer
-_LEAST_GAIN = 20  # in twice the log-likelihood; a round with less hid nothing
+# In twice the log-likelihood. A round that gains less, or less than the root of n, hid
+# too little to bias a test.
+_LEAST_GAIN = 20
 _CLIPPED = 5.0  # one outlier is no jump
 _MOST_MODERATORS = 4
 
@@ -45,7 +47,7 @@ def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoo
     for _ in range(_MOST_ROUNDS):
         left = smoother.residuals(guides)
         errors = np.log(basis.survey.mean(left**2) + 1e-30)
-        if (before - errors).max() * basis.n < _LEAST_GAIN:
+        if (before - errors).max() * basis.n < max(_LEAST_GAIN, basis.n**0.5):
             break
         if not (terms := search.wanted(guides, left)):
             break

@@ -17,10 +17,12 @@ from .._utils.arrays import Array, slices
 from .criteria import Values
 
 # By the size of the set, and then by the sum of its features' levels of detail.
-_WEIGHTS = {2: (0.28, 0.14, 0.12, 0.06), 3: (0.12, 0.06, 0.04), 4: (0.08,), 5: (0.1,)}
+# Any larger set counts as of size 5, and that of all the variables as of size 6.
+_WEIGHTS = {2: (0.28, 0.14, 0.12, 0.06), 3: (0.12, 0.06, 0.04), 4: (0.08,), 5: (0.06,), 6: (0.04,)}
 DETAIL = 0, 1, 3  # of a trend, a spread and a wave
 _ONE_TERM = 9.0  # the variance of an effect in one term, as a z-score
-_CLIPPED = 1.2  # a product of many normal scores would be all outliers
+_LEAST_VARIANCE = 0.9  # of a product's under independence
+_CLIPPED = 0.6  # a product of many normal scores would be all outliers
 
 
 class _Factors(NamedTuple):
@@ -61,13 +63,12 @@ class MutualProducts:
             features[self.owners == o].astype(np.float32) for o in range(count)
         ]
         self._places = [np.flatnonzero(self.owners == o) for o in range(count)]
-        self._tables, self.terms, families = [], [], []
+        self._tables, families = [], []
         for left, right, least in self._plan(
             plain, list(range(len(plain), len(listed)))
         ):
-            cells, members, own = self._cells(left, right, least)
+            cells, own = self._cells(left, right, least)
             self._tables.append((_Factors(left), _Factors(right), cells))
-            self.terms.append(members)
             families.append(own)
         keys, self._family = np.unique(np.concatenate(families), return_inverse=True)
         self._sizes = np.bincount(self._family)[:, None]
@@ -102,8 +103,8 @@ class MutualProducts:
             tables.append((left, right, 4))
         return tables
 
-    def _cells(self, left: list, right: list, least: int) -> tuple[Array, tuple, Array]:
-        """The cells that are terms, their factors, and their families."""
+    def _cells(self, left: list, right: list, least: int) -> tuple[Array, Array]:
+        """The cells that are terms, and their families."""
         last = np.array([self.owners[m[-1]] if m else -1 for m in left])
         first = np.array([self.owners[m[0]] if m else np.inf for m in right])
         sizes = np.add.outer(*([len(m) for m in side] for side in (left, right)))
@@ -111,11 +112,11 @@ class MutualProducts:
             *([self.details[list(m)].sum() for m in side] for side in (left, right))
         )
         cells = np.flatnonzero((last[:, None] < first) & (sizes >= least))
-        sizes = sizes.ravel()[cells].clip(max=max(_WEIGHTS))
-        most = np.array([len(_WEIGHTS.get(size, ())) for size in range(6)]) - 1
+        sizes = sizes.ravel()[cells]
+        sizes = np.where(sizes > 4, 5 + (sizes > self.owners.max()), sizes)
+        most = np.array([len(_WEIGHTS.get(size, ())) for size in range(7)]) - 1
         return (
             cells,
-            (left, right),
             10 * sizes + np.minimum(details.ravel()[cells], most[sizes]),
         )
 
@@ -138,13 +139,15 @@ class MutualProducts:
             zip(self._features, self._places, strict=True)
         ):
             features[:, places] = own.take(rows[:, owner], axis=1).swapaxes(0, 1)
-        sums = [
-            (left.of(features) @ right.of(features).mT).reshape(len(orders), -1)[
-                :, cells
-            ]
-            for left, right, cells in self._tables
-        ]
-        return np.square(np.hstack(sums).T, dtype=float) / self.n
+        results = []
+        for left, right, cells in self._tables:
+            first, second = left.of(features), right.of(features).mT
+            squares = np.square(first @ second)
+            if results:  # many features' product has heavy tails; its own variance tames them
+                variances = np.square(first, out=first) @ np.square(second)
+                squares *= self.n / np.maximum(variances, _LEAST_VARIANCE * self.n)
+            results.append(squares.reshape(len(orders), -1)[:, cells])
+        return np.hstack(results, dtype=float).T / self.n
 
     def evidence(self, squares: Array) -> Array:
         """Each term's own part of the statistic, in logarithms."""

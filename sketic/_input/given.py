@@ -11,6 +11,7 @@ from .columns import Columns
 from .encoding import row_codes
 from .readers import read_beside
 
+_MOST_FRACTIONS = 20
 _MOST_COLUMNS = 300  # each brings a dozen features to the regression
 
 
@@ -44,6 +45,9 @@ def cells_of(given: Columns, n_units: int) -> Array | None:
     """
     if not given.width:
         return np.zeros(len(given), np.intp)
+    for column in given.values.T[(given.values % 1).any(axis=0)]:
+        if len(np.unique(column)) > _MOST_FRACTIONS:  # rounded, but not discrete
+            return None
     cells = row_codes(given.values)
     rows_per_cell = 2 if given.categorical.all() else limits.FEWEST_ROWS_PER_CELL
     is_one_category = given.categorical.tolist() == [True]
