@@ -83,7 +83,8 @@ def main():
         ours = seconds(lambda X=X: MutualIndependenceTest().fit(X))
         peer = seconds(lambda X=X: dHsic().test(*X.T[:, :, None]))
         print(
-            f"{n} x {width}: sketic {ours:.3f} s, dHsic {peer:.2f} s, {peer / ours:.0f}x"
+            f"{n} x {width}: sketic {ours:.3f} s, dHsic {peer:.2f} s, "
+            f"{peer / ours:.0f}x"
         )
 
 

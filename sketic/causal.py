@@ -74,22 +74,24 @@ def pgmpy_test(frame: Any, **options: Any) -> Callable[..., bool]:
     Parameters
     ----------
     frame : DataFrame
-        The data, since pgmpy passes only the names of columns. Pass the same to ``fit``.
+        The data, since pgmpy passes only the names of columns. Pass the same to
+        ``fit``.
     **options
         Any parameter of :class:`~sketic.ConditionalTest`.
 
     Returns
     -------
     callable
-        Given two names, a list of names and a ``significance_level``, it returns whether
-        the two are independent given the rest. It then has ``p_value_`` and
+        Given two names, a list of names and a ``significance_level``, it returns
+        whether the two are independent given the rest. It then has ``p_value_`` and
         ``effect_size_``.
     """
     if not hasattr(as_frame(frame), "columns"):
         raise TypeError(
-            f"frame must be a DataFrame, whose columns pgmpy names; got {type(frame).__name__}."
+            "frame must be a DataFrame, whose columns pgmpy names; got "
+            f"{type(frame).__name__}."
         )
-    return _PgmpyTest(TableTests(frame, "frame", options))
+    return _PgmpyTest(TableTests.read(frame, "frame", options))
 
 
 class _PgmpyTest:

@@ -1,7 +1,8 @@
-"""Short ways into the package's inside, for the tests that need them."""
+"""Short ways into the package's inside, and what several tests share."""
 
 import numpy as np
 import pandas as pd
+from scipy.stats import binom
 
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
@@ -27,3 +28,7 @@ def take(data, rows):
     if isinstance(data, pd.DataFrame | pd.Series):
         return data.iloc[rows].reset_index(drop=True)
     return None if data is None else np.asarray(data)[rows]
+
+
+def assert_level(pvalues, level=0.07):
+    assert np.sum(np.array(pvalues) <= 0.05) <= binom.isf(1e-3, len(pvalues), level)

@@ -65,7 +65,7 @@ def test_output_names(estimator):
 class TestScore:
     def test_needs_a_fit_that_succeeded(self, estimator):
         estimator = clone(estimator)
-        with pytest.raises(ValueError, match="NaN|infinity"):
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
             estimator.fit(X * np.inf, y * np.nan)
         with pytest.raises(NotFittedError):
             estimator.score(X, y)

@@ -1,5 +1,7 @@
 """Fine waves and jumps along some axes of Z, found where the residuals show them."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.special import chdtri
 
@@ -17,7 +19,7 @@ _MOST_JUMPS = 12  # in one round
 
 def octaves(waves: Array, first: int = 0) -> list[Term]:
     """One axis's waves in groups, from this one on."""
-    spans = zip(OCTAVES, OCTAVES[1:], strict=False)
+    spans = pairwise(OCTAVES)
     return [
         Term(waves[low:high], 0.3 / high**2)
         for low, high in spans
@@ -60,7 +62,7 @@ class Axes:
         return terms
 
     def jumps(self, residuals: Array, count: int) -> list[Array]:
-        """Steps at the rows where the residuals break. Each ``count`` columns go together."""
+        """Steps where the residuals break. Each ``count`` columns go together."""
         n, heights = self.n, np.zeros(self.places.shape, np.float32)
         reach = max(3, int(n / (1.6 * max(self.most, WAVES_ALWAYS))))
         padded = np.zeros((residuals.shape[1], n + 2 * reach + 1))

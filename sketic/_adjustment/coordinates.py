@@ -113,7 +113,7 @@ class Coordinates:
         return self.survey.standardised(tamed(self.values))
 
     def choose_scale(self, raw: Array, residuals: Residuals) -> None:
-        """Keep normal scores or take the values, whichever are likelier given the fit."""
+        """Keep normal scores or take the values, whichever fit better."""
         reach, scores = max(int(len(raw) ** 0.5 / 2), 1), self.numbers
         ordered = np.sort([raw.T, scores.T])
         steps = np.log(ordered[..., reach:] - ordered[..., :-reach] + 1e-9).mean(axis=2)
@@ -123,13 +123,13 @@ class Coordinates:
         scores[:, is_raw] = raw[:, is_raw]
 
     def errors(self, residuals: Residuals) -> Array:
-        """The targets' residuals. A gap moves to its fit, so that it pulls on nothing."""
+        """The targets' residuals. A gap moves to its fit, and so pulls on nothing."""
         for _ in range(3 * bool(self.gaps.any())):
             self.numbers[self.gaps] -= residuals(self.numbers)[self.gaps]
         return residuals(self.targets)
 
     def batches(self, errors: Array, residuals: Residuals) -> list[Batch]:
-        """``errors`` are the targets' residuals, with the numbers' spread evened out."""
+        """``errors`` are the targets' residuals, with the numbers' evened out."""
         batches, count = [], len(self.numeric)
         if len(shaped := np.flatnonzero(~self.is_flag)):
             views = self._views(shaped, errors[:, shaped], residuals)

@@ -66,7 +66,8 @@ def _predict(
     first, second = (
         inputs[r] if frame is None else frame[r].to_native() for r in (train, test)
     )
-    # Without weights it fits the sample, and the weighted regression after it mends that.
+    # Without weights it fits the sample, and the weighted regression after it mends
+    # that.
     metadata = {}
     if weights is not None and has_fit_parameter(regressor, "sample_weight"):
         metadata["sample_weight"] = weights[train]

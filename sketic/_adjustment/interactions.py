@@ -16,7 +16,7 @@ _LEVEL = 0.01  # for all the pairs together
 
 
 def linear_products(basis: Basis, targets: Array) -> Array:
-    """The products of two columns, or levels, that explain most, as (products, rows)."""
+    """The products of two columns, or levels, that explain most, one to a row."""
     linear, survey = basis.linear, basis.survey
     first, second = np.nonzero(~np.tri(linear.shape[1], dtype=bool))
     if len(first) > _MOST_PRODUCTS:
@@ -74,8 +74,10 @@ class Interactions:
         )
         for pair in self._taken:
             excess[pair] = 0
-        terms, best = [], excess.max()
-        # A pattern shows faintly in its neighbours too, so those wait for the next round.
+        best = excess.max()
+        terms: list[Term] = []
+        # A pattern shows faintly in its neighbours too, so those wait for the next
+        # round.
         while len(terms) < _MOST_PAIRS and excess.max() > max(best / 2, 0):
             first, second = pair = divmod(int(excess.argmax()), len(excess))
             excess[pair] = 0

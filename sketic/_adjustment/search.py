@@ -43,7 +43,7 @@ def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoo
     smoother = smoother.tuned(targets, 1)
     if not basis.linear.size or not (guides := _guides(smoother, sides)).size:
         return smoother
-    search, before = _Search(basis, first, ridges, products), np.inf
+    search, before = _Search(basis, first, ridges, products), np.full(1, np.inf)
     for _ in range(_MOST_ROUNDS):
         left = smoother.residuals(guides)
         errors = np.log(basis.survey.mean(left**2) + 1e-30)
@@ -99,7 +99,8 @@ class _Search:
             steps = self.lines.jumps(left, count)
             if self.ridges and (terms or steps):
                 terms += self.ridges.sharpen(guides)
-                self.ridges, self.lines, steps = None, self.ridges.axes(), []
+                self.lines, steps = self.ridges.axes(), []
+                self.ridges = None  # once is enough
         for step in steps:
             centred = (step[None] - survey.mean(step)).astype(np.float32)
             interactions.factors.append(centred)

@@ -11,7 +11,8 @@ from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array, slices
 
-# Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram matrix.
+# Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram
+# matrix.
 _LEAST_PENALTY = 2e-5
 _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
 _MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE, _MOST_CORRELATION = 0.99, 0.5, 0.99
@@ -186,7 +187,7 @@ class Smoother:
         return np.minimum(fits / np.bincount(clusters, weights), _MOST_CLUSTER_LEVERAGE)
 
     def shrinkage(self, n_passes: int) -> Array:
-        """How much of a row's own value this many regressions take, one after another."""
+        """How much of a row's own value this many regressions take, in turn."""
         rates, axes = np.linalg.eigh(self.root @ self.gram @ self.root.T)
         gains = sum((1 - rates.clip(0, 1)) ** power for power in range(n_passes))
         return self._leverage(np.sqrt(gains)[:, None] * axes.T @ self.root)

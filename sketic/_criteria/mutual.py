@@ -18,7 +18,13 @@ from .criteria import Values
 
 # By the size of the set, and then by the sum of its features' levels of detail.
 # Any larger set counts as of size 5, and that of all the variables as of size 6.
-_WEIGHTS = {2: (0.28, 0.14, 0.12, 0.06), 3: (0.12, 0.06, 0.04), 4: (0.08,), 5: (0.06,), 6: (0.04,)}
+_WEIGHTS = {
+    2: (0.28, 0.14, 0.12, 0.06),
+    3: (0.12, 0.06, 0.04),
+    4: (0.08,),
+    5: (0.06,),
+    6: (0.04,),
+}
 DETAIL = 0, 1, 3  # of a trend, a spread and a wave
 _ONE_TERM = 9.0  # the variance of an effect in one term, as a z-score
 _LEAST_VARIANCE = 0.9  # of a product's under independence
@@ -139,11 +145,13 @@ class MutualProducts:
             zip(self._features, self._places, strict=True)
         ):
             features[:, places] = own.take(rows[:, owner], axis=1).swapaxes(0, 1)
-        results = []
+        results: list[Array] = []
         for left, right, cells in self._tables:
             first, second = left.of(features), right.of(features).mT
             squares = np.square(first @ second)
-            if results:  # many features' product has heavy tails; its own variance tames them
+            if (
+                results
+            ):  # many features' product has heavy tails; its own variance tames them
                 variances = np.square(first, out=first) @ np.square(second)
                 squares *= self.n / np.maximum(variances, _LEAST_VARIANCE * self.n)
             results.append(squares.reshape(len(orders), -1)[:, cells])

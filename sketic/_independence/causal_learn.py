@@ -12,7 +12,7 @@ class CausalLearnTest(CIT_Base):
         self, data: Any, cache_path: str | None = None, **options: Any
     ) -> None:
         super().__init__(data, cache_path)
-        self._tests = TableTests(data, "data", options)
+        self._tests = TableTests.read(data, "data", options)
         self.check_cache_method_consistent("sketic", repr(sorted(options.items())))
 
     def __call__(self, X: Any, Y: Any, condition_set: Any = None) -> float:

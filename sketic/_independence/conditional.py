@@ -57,6 +57,12 @@ class Data:
         given = replace(given, values=given.dense())
         return cls(list(tables), given, survey, cells_of(given, survey.n_units))
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether to permute within cells. Only a matrix's columns can have gaps."""
+        is_discrete = self.cells is not None and self.survey.is_plain
+        return is_discrete and not any(np.isnan(t.values.sum()) for t in self.tables)
+
 
 @documented
 @dataclass(eq=False, repr=False)
@@ -71,11 +77,11 @@ class ConditionalTest(PermutationTest):
     regressor : scikit-learn regressor, default=None
         None is the built-in regression, which needs no tuning. Another is cross-fitted
         in 5 folds to each column and level, and the built-in one takes out what it
-        leaves. A pipeline gets a ``given`` frame as it is, anything else as numbers with
-        a flag for each level. It is not used where the test is exact.
+        leaves. A pipeline gets a ``given`` frame as it is, anything else as numbers
+        with a flag for each level. It is not used where the test is exact.
     n_permutations, early_stopping
-        As in :class:`AdaptiveTest`, which runs where the test is exact: when ``given`` is
-        None or wholly discrete, and there are no weights or groups.
+        As in :class:`AdaptiveTest`, which runs where the test is exact: when ``given``
+        is None or wholly discrete, and there are no weights or groups.
     alpha : float, default=0.05
         The level of ``critical_value_`` and of early stopping.
     {memory_limit}
@@ -86,8 +92,9 @@ class ConditionalTest(PermutationTest):
     Attributes
     ----------
     pvalue_ : float
-        It is 1, with a warning, if ``given`` determines ``X`` or ``y``. It has no floor:
-        where no permutation reaches the statistic, it is the asymptotic one if smaller.
+        It is 1, with a warning, if ``given`` determines ``X`` or ``y``. It has no
+        floor: where no permutation reaches the statistic, it is the asymptotic one if
+        smaller.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``. Where the test is
         exact, they are those of :class:`AdaptiveTest`.
@@ -103,13 +110,14 @@ class ConditionalTest(PermutationTest):
         ``"views"`` where the test is exact.
     results_ : dict of arrays
         One row for each kind of dependence, ready for ``pandas.DataFrame``: ``test``,
-        ``finding``, ``columns_x``, ``columns_y``, and ``pvalue``, adjusted for all rows.
+        ``finding``, ``columns_x``, ``columns_y``, and ``pvalue``, adjusted for all
+        rows.
     {features_in}
 
     Notes
     -----
-    No test is valid for every continuous ``given``. This one rejects too often where both
-    variables follow a pattern of it that the rows are too few to learn.
+    No test is valid for every continuous ``given``. This one rejects too often where
+    both variables follow a pattern of it that the rows are too few to learn.
 
     Examples
     --------
@@ -221,7 +229,7 @@ class ConditionalTest(PermutationTest):
         self._widths, self._void = [table.width for table in data.tables], ""
         may_be_series = data.containers and data.survey.clusters is None
         with blas_threads_for(data.survey.n):
-            if data.cells is not None and data.survey.is_plain:
+            if data.is_exact:
                 if may_be_series:
                     check_exchangeable(
                         data.containers, data.tables, data.cells, data.rows
@@ -272,7 +280,7 @@ class ConditionalTest(PermutationTest):
         options = {
             each.name: getattr(self, each.name) for each in fields(PermutationTest)
         }
-        test = AdaptiveTest(**options)
+        test: Any = AdaptiveTest(**options)
         test._fit_codes(data.tables, blocks, self._seed)
         for name in (*Results.__annotations__, "results_"):
             if name != "statistic_":
@@ -283,13 +291,15 @@ class ConditionalTest(PermutationTest):
         )
         if is_unreached and (comparison := compared(self._adjusted(data))):
             tail = max(np.exp(comparison.log_pvalue), np.finfo(float).tiny)
-            self.pvalue_ = float(min(self.pvalue_, tail))
+            self.pvalue_ = float(min(test.pvalue_, tail))
         return test.statistic_
 
     def _summary_rows(self) -> dict[str, str]:
         if self._void:
             return {"finding": self._void}
-        return summary_rows(self.results_, self._widths, self.pvalue_ <= self.alpha)
+        return summary_rows(
+            self.results_, self._widths, (self.pvalue_ or 0) <= self.alpha
+        )
 
 
 def _multiply(adjusted: Adjusted) -> Any:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._input.blocks import read_blocks
-from .._input.columns import Columns
 from .._input.given import read_given
 from .._input.readers import read_columns, stacked
 from .._utils.arrays import Array
@@ -101,9 +99,7 @@ def independence_test(
     if all(value is None for value in (given, *survey.values())):
         return _run(AdaptiveTest, options, x, y, blocks=blocks)
     if blocks is not None:
-        table = read_columns(x, "X")
-        codes = Columns.of_codes(read_blocks(blocks, x, table))
-        given = read_given(given, x, table).beside(codes)
+        given = read_given(given, x, read_columns(x, "X"), blocks)
     return _run(ConditionalTest, options, x, y, given=given, **survey)
 
 

@@ -59,8 +59,8 @@ class MutualIndependenceTest(PermutationTest):
     Parameters
     ----------
     variables : list, default=None
-        Each item is a column's name or position, or a list of them that together are one
-        variable. None takes each column as a variable.
+        Each item is a column's name or position, or a list of them that together are
+        one variable. None takes each column as a variable.
     n_permutations, early_stopping, alpha
         As in :class:`AdaptiveTest`.
     {random_state, workers}
@@ -84,15 +84,15 @@ class MutualIndependenceTest(PermutationTest):
 
     Notes
     -----
-    It looks at sets of every size among up to 12 variables, at pairs and triples among up
-    to 64, and at pairs among up to 200.
+    It looks at sets of every size among up to 12 variables, at pairs and triples among
+    up to 64, and at pairs among up to 200.
 
     Examples
     --------
     >>> import numpy as np
     >>> from sketic import MutualIndependenceTest
     >>> a, b = np.random.default_rng(0).integers(2, size=(2, 100))
-    >>> test = MutualIndependenceTest(random_state=0).fit(np.column_stack([a, b, a ^ b]))
+    >>> test = MutualIndependenceTest(random_state=0).fit(np.c_[a, b, a ^ b])
     >>> test.pvalue_, test.results_["variables"][0]
     (0.001, [0, 1, 2])
     """
@@ -163,18 +163,20 @@ class MutualIndependenceTest(PermutationTest):
     def _read(self, X: Any) -> tuple[list[Columns], list[Any]]:
         require_table(X)
         table = read_columns(X, "X")
-        if isinstance(self.variables, str) or not np.iterable(self.variables or []):
+        if isinstance(self.variables, str) or not np.iterable(
+            [] if self.variables is None else self.variables
+        ):
             raise ValueError(
                 f"variables must be None or a list; got {self.variables!r}."
             )
-        groups = np.arange(table.width)[:, None]
+        groups: list[Array] = list(np.arange(table.width)[:, None])
         if self.variables is not None:
             groups = [table.positions(item, "variables") for item in self.variables]
         if not 2 <= len(groups) <= _MOST_VARIABLES or not all(map(len, groups)):
             raise ValueError(
-                f"The test takes 2 to {_MOST_VARIABLES} variables, each of one column or "
-                f"more; got {len(groups)} from X with {table.width} feature(s). For many "
-                "columns, use pairwise_etic."
+                f"The test takes 2 to {_MOST_VARIABLES} variables, each of one column "
+                f"or more; got {len(groups)} from X with {table.width} feature(s). For "
+                "many columns, use pairwise_etic."
             )
         if (repeats := np.bincount(np.concatenate(groups)) > 1).any():
             raise ValueError(
@@ -204,7 +206,8 @@ class MutualIndependenceTest(PermutationTest):
         null: PermutationNull,
         names: list,
     ) -> None:
-        evidence, best = statistic.evidence(squares)[:, 0], {}
+        evidence = statistic.evidence(squares)[:, 0]
+        best: dict[tuple[int, ...], int] = {}
         for term in np.argsort(-evidence, kind="stable").tolist():
             best.setdefault(tuple(statistic.members(term)), term)
             if len(best) == _MOST_SETS:
@@ -213,7 +216,8 @@ class MutualIndependenceTest(PermutationTest):
         self.results_: dict[str, Any] = {
             "variables": [[names[member] for member in members] for members in best],
             "z_score": np.sqrt(squares[terms, 0]),
-            # The best set answers for the whole test; any other must reach the null alone.
+            # The best set answers for the whole test; any other must reach the null
+            # alone.
             "pvalue": null.pvalues_of(np.append(null.largest, evidence[terms[1:]])),
         }
 

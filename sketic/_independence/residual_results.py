@@ -1,6 +1,7 @@
 """What the tests on residuals share: their p-value, effect size and findings."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def determined_names(sides: list[Side], tables: Any) -> list[str]:
         for side, table in zip(sides, tables, strict=True)
         if len(side.determined)
         for name in (
-            map(table.describe, side.determined) if side.batches else [table.name]
+            map(table.describe, side.determined)
+            if side.batches or table.width == 1
+            else [table.name]
         )
     ]
 
@@ -62,7 +65,8 @@ def warn_determined(cause: str, names: list[str], is_void: bool) -> str:
 def describe(finding: Finding, tables: Any) -> str:
     if finding.columns is not None:
         tables = [
-            t.take([column]) for t, column in zip(tables, finding.columns, strict=True)
+            replace(t, categorical=t.categorical[[column]])
+            for t, column in zip(tables, finding.columns, strict=True)
         ]
     if "turning" in finding.pair:
         return phrase(("turning", "turning"), tables, "given")
@@ -78,21 +82,21 @@ def pair_results(
     results: dict[str, Any] = {name: [] for name in names}
     if comparison is None:
         return results
-    logs, by_pair = comparison.adjusted[:, 0], {}
+    logs = comparison.adjusted[:, 0]
+    places: list[Any] = [finding.columns for finding in comparison.findings]
+    by_pair: dict[tuple[str, str], list[int]] = {}
     statistics = (np.log(comparison.weights) - comparison.logs[:, 0]) / np.log(10)
     for row in np.argsort(-statistics).tolist():
         by_pair.setdefault(comparison.findings[row].pair, []).append(row)
     for pair, rows in by_pair.items():
-        single = [row for row in rows if comparison.findings[row].columns]
+        single = [row for row in rows if places[row]]
         leading = [r for r in single[:_MOST_COLUMNS] if r == single[0] or logs[r] < -3]
         results["test"].append(" and ".join(pair))
         results["finding"].append(describe(comparison.findings[rows[0]], tables))
         results["statistic"].append(statistics[rows[0]])
         results["pvalue"].append(max(np.exp(logs[rows[0]]), np.finfo(float).tiny))
         for side, (name, table) in enumerate(zip("xy", tables, strict=True)):
-            columns = dict.fromkeys(
-                comparison.findings[r].columns[side] for r in leading
-            )
+            columns = dict.fromkeys(places[r][side] for r in leading)
             results[f"columns_{name}"].append(table.names(list(columns)))
     return results | {
         name: np.array(results[name])

@@ -1,13 +1,14 @@
-"""Many conditional tests among the columns of one table, as a graph search asks them."""
+"""Many conditional tests among the columns of one table, as in a graph search."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from copy import copy
 from typing import Any
 
 from .._adjustment.basis import Basis
+from .._input.columns import Columns
 from .._input.readers import read_columns
 from .._input.survey import Survey
-from .._input.time_order import check_exchangeable
+from .._input.time_order import check_columns_exchangeable
 from .conditional import ConditionalTest, Data
 from .functions import checked_test
 
@@ -19,21 +20,24 @@ _CACHED_ROWS = 200_000  # over all the bases that are kept: about 400 MB
 class TableTests:
     """It remembers results, and what depends on each recent Z alone."""
 
-    def __init__(self, data: Any, name: str, options: dict[str, Any]) -> None:
-        self.table = read_columns(data, name)
-        self.test = checked_test(ConditionalTest, DEFAULTS | options)
+    def __init__(self, table: Columns, options: dict[str, Any]) -> None:
+        self.table, self.test = table, checked_test(ConditionalTest, DEFAULTS | options)
         self.test._start()
-        columns = [self.table.take([column]) for column in range(self.table.width)]
-        check_exchangeable((data,), columns)
         self._results: dict[Any, tuple[float, float]] = {}
         self._bases: dict[tuple[int, ...], Basis | None] = {}
+
+    @classmethod
+    def read(cls, data: Any, name: str, options: dict[str, Any]) -> "TableTests":
+        table = read_columns(data, name)
+        check_columns_exchangeable(data, table)
+        return cls(table, options)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {
             "_bases": {}
         }  # a worker builds one sooner than it gets all
 
-    def result(self, x: Sequence, y: Sequence, given: Sequence) -> tuple[float, float]:
+    def result(self, x: Iterable, y: Iterable, given: Iterable) -> tuple[float, float]:
         """The p-value and the effect size, for positions of columns."""
         first, second, rest = (tuple(sorted(map(int, each))) for each in (x, y, given))
         key = (*sorted([first, second]), rest)

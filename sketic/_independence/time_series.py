@@ -166,8 +166,8 @@ class TimeSeriesTest(BaseTest):
         n, width = len(tables[0]), sum(table.width for table in tables)
         if self.max_lag > n // _ROWS_PER_LAG:
             raise ValueError(
-                f"max_lag must be at most a quarter of the {n} rows, {n // _ROWS_PER_LAG}; "
-                f"got {self.max_lag}."
+                f"max_lag must be at most a quarter of the {n} rows, "
+                f"{n // _ROWS_PER_LAG}; got {self.max_lag}."
             )
         n_bytes = Coordinates.n_bytes(n, 2 * width + 4) + 2e5 * self.max_lag
         check_memory(n_bytes, self.memory_limit, "Pass fewer columns or lags")

@@ -50,7 +50,7 @@ class Columns:
         return [self.labels[c] if self.labels else int(c) for c in columns]
 
     def positions(self, items: Any, option: str) -> Array:
-        """Of one column or a list. An integer is a position, unless labels are integers."""
+        """Of one column or a list. Integers are positions, unless labels are integers."""
         labels, positions = self.labels or [], []
         has_positions = not any(map(is_integer, labels))
         for item in [] if items is None else [items] if np.ndim(items) == 0 else items:
@@ -63,7 +63,8 @@ class Columns:
             else:
                 places = f" or positions below {self.width}" * has_positions
                 raise ValueError(
-                    f"{option} must hold column names of {self.name}{places}; got {item!r}."
+                    f"{option} must hold column names of {self.name}{places}; got "
+                    f"{item!r}."
                 )
         return np.array(list(dict.fromkeys(positions)), np.intp)
 

@@ -70,12 +70,13 @@ def fill_gaps(numbers: Array, is_ranked: bool) -> Array:
 
 def _flag_cells(table: Columns) -> tuple[Array, Array, Array]:
     """The row and the flag of each 1, and the column of each flag."""
-    rows, flags, owners = [np.empty(0, np.intp)], [np.empty(0, np.intp)], []
+    rows, flags = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    owners: list[int] = []
     for column in np.flatnonzero(table.categorical):
         codes = row_codes(table.values[:, [column]])
         rows.append(np.arange(len(table)))
         flags.append(codes + len(owners))
-        owners += [column] * (codes.max() + 1)
+        owners += [int(column)] * (codes.max() + 1)
     gap_rows, columns = (table.values != table.values).nonzero()  # true for NaN alone
     is_number = ~table.categorical[columns]
     gappy, places = np.unique(columns[is_number], return_inverse=True)

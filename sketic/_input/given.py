@@ -7,6 +7,7 @@ import numpy as np
 
 from .._utils import limits
 from .._utils.arrays import Array
+from .blocks import read_blocks
 from .columns import Columns
 from .encoding import row_codes
 from .readers import read_beside
@@ -15,8 +16,17 @@ _MOST_FRACTIONS = 20
 _MOST_COLUMNS = 300  # each brings a dozen features to the regression
 
 
-def read_given(given: Any, other: Any, other_columns: Columns) -> Columns:
-    """Dense; None, or a table with no columns, has a width of 0."""
+def read_given(
+    given: Any, other: Any, other_columns: Columns, blocks: Any = None
+) -> Columns:
+    """Dense, with any blocks as a last column. None has a width of 0."""
+    table = _read(given, other, other_columns)
+    if blocks is None:
+        return table
+    return table.beside(Columns.of_codes(read_blocks(blocks, other, other_columns)))
+
+
+def _read(given: Any, other: Any, other_columns: Columns) -> Columns:
     n = len(other_columns)
     if given is None or getattr(given, "shape", None) == (n, 0):
         return Columns.of_numbers(np.empty((n, 0)), "given")
@@ -31,8 +41,8 @@ def read_given(given: Any, other: Any, other_columns: Columns) -> Columns:
     table = read_beside(given, "given", other, other_columns)
     if table.width > _MOST_COLUMNS:
         raise ValueError(
-            f"given has {table.width} columns, which is too many to regress on. Pass its "
-            "principal components."
+            f"given has {table.width} columns, which is too many to regress on. Pass "
+            "its principal components."
         )
     return replace(table, values=table.dense())
 
@@ -40,8 +50,8 @@ def read_given(given: Any, other: Any, other_columns: Columns) -> Columns:
 def cells_of(given: Columns, n_units: int) -> Array | None:
     """Each row's combination of values, if Z is wholly discrete.
 
-    A cell costs one row's or cluster's worth of information. Where that is too much, a regression on
-    numbers, or on each category alone, does better.
+    A cell costs one row's or cluster's worth of information. Where that is too much, a
+    regression on numbers, or on each category alone, does better.
     """
     if not given.width:
         return np.zeros(len(given), np.intp)

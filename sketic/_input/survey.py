@@ -33,7 +33,8 @@ class Survey:
             weights = _checked_weights(column)
             if not weights.all():
                 rows = np.flatnonzero(weights)
-            n, weights = np.count_nonzero(weights), weights[rows] / weights.max()
+            weights = weights[rows] / weights.max()
+            n = len(weights)
             weights = weights / weights.mean() if weights.min() < 1 else None
         if groups is not None:
             labels = read_beside(groups, "groups", other, other_columns)
@@ -43,7 +44,7 @@ class Survey:
                     "groups puts every row in one cluster, which leaves nothing to "
                     "compare. Pass the subject or sampling unit of each row."
                 )
-        return cls(int(n), weights, clusters), rows
+        return cls(n, weights, clusters), rows
 
     @property
     def is_plain(self) -> bool:

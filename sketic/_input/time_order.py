@@ -52,8 +52,8 @@ def check_exchangeable(
 ) -> None:
     """Refuse series with a time index, and warn of those without.
 
-    ``sides`` are ``Columns``. If they are residuals, they are those of ``as_given``, which
-    has these ``rows`` of the containers.
+    ``sides`` are ``Columns``. If they are residuals, they are those of ``as_given``,
+    which has these ``rows`` of the containers.
     """
     index, n = time_index(*containers), len(sides[0])
     if n < 2 * _FAR:
@@ -79,6 +79,16 @@ def check_exchangeable(
         )
 
 
+def check_columns_exchangeable(
+    container: Any, table: Columns, blocks: Any = None
+) -> None:
+    """The same, where each column is a variable."""
+    columns = range(0, table.width, -(-table.width // _MOST_COLUMNS))
+    check_exchangeable(
+        (container,), [table.take([column]) for column in columns], blocks
+    )
+
+
 def _part(side: Columns, order: Array, blocks: Array | None = None) -> Array:
     """Some rows and columns, without the blocks' own effect."""
     raw = to_dense(side.values[:, :: -(-side.width // _MOST_COLUMNS)][order])
@@ -99,7 +109,7 @@ def _has_close_neighbours(values: Array) -> bool:
 
 
 def _is_sorted(values: Array) -> bool:
-    """Whether a column rises or falls throughout, or has each of its values in one run."""
+    """Whether a column rises or falls throughout, or has each value in one run."""
     steps = np.sign(np.diff(values, axis=0))
     n_steps = np.count_nonzero(steps, axis=0)
     n_values = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
@@ -117,7 +127,7 @@ def _are_autocorrelated(sides: list[Array]) -> bool:
         features -= features.mean(axis=0)
         features /= np.maximum(np.linalg.norm(features, axis=0), 1e-9)
         lags = np.arange(1, min(24, n // 5) + 1)
-        own = np.array([np.vecdot(features[k:], features[:-k], axis=0) for k in lags])
+        own = np.array([np.vecdot(features[k:].T, features[:-k].T) for k in lags])
         # Ljung and Box's test, over the first lag, the first few, and all.
         totals = n * (n + 2) * np.cumsum(own**2 / (n - lags)[:, None], axis=0)
         ends = np.array([0, 3, len(lags) - 1])

@@ -39,7 +39,7 @@ class Products(NamedTuple):
         sums, cubes = np.empty((2, len(x), size))
         covariances = np.empty((len(x), size, size))
         for part in slices(len(x), limits.BATCH_ELEMENTS / (n * size)):
-            units = (x[part, :, None] * weighted).reshape(-1, n)
+            units: Array = (x[part, :, None] * weighted).reshape(-1, n)
             units = survey.by_unit(units.T).T.astype(np.float32, copy=False)
             units = units.reshape(-1, size, len(gains))
             sums[part] = units.sum(axis=2)

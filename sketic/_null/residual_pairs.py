@@ -102,7 +102,8 @@ class Comparison:
         cls, x: list[Batch], y: list[Batch], multiply: Multiply, modifiers: Any = None
     ) -> "Comparison":
         counts = [sum(len(batch.columns) for batch in side) for side in (x, y)]
-        count, findings, logs = counts[0] * counts[1], [], []
+        count, logs = counts[0] * counts[1], []
+        findings: list[Finding] = []
         if count > 1:
             whole = {name: view[None] for name, view in whole_views(x).items()}
             pairs, own = compare(
@@ -150,7 +151,7 @@ class Comparison:
 
     @cached_property
     def adjusted(self) -> Array:
-        """Each log p-value, allowing for all the others. The best has the whole test's."""
+        """Each log p-value, allowing for the others. The best has the whole test's."""
         logs = self.logs - np.log(self.weights / self.logs.shape[1])[:, None]
         return np.where(logs == logs.min(), self.log_pvalue, logs.clip(max=0))
 

@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from .._input.blocks import read_blocks
+from .._input.columns import Columns
 from .._input.frames import as_frame, frame_like
+from .._input.given import read_given
 from .._input.options import Options
 from .._input.readers import read_columns
+from .._input.time_order import check_columns_exchangeable
+from .._null.multiplicity import CORRECTIONS, corrected
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
-from .._utils.checks import Seed, check_positive, draw_seed
+from .._utils.checks import Seed, check_choice, check_positive, draw_seed, is_word
 from .._utils.docs import documented
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
+from .adjusted_matrix import adjusted_matrix
 from .dependence import DependenceMatrix
 from .screen import TOL, screen
 
@@ -23,6 +29,9 @@ def pairwise_etic(
     X: Any,
     bandwidth: float = 1.0,
     *,
+    given: Any = None,
+    blocks: Any = None,
+    correction: str | None = None,
     marginals: str = "rank",
     return_pvalues: bool = False,
     memory_limit: float = 4.0,
@@ -39,10 +48,21 @@ def pairwise_etic(
     {table}
     bandwidth : float, default=1.0
         The multiplier of the median heuristic, for every column.
+    given : array-like, DataFrame or "rest", default=None
+        Variables to allow for. ``"rest"`` allows for all the other columns in each
+        pair, which leaves the direct links. Each pair then has a
+        :class:`ConditionalTest`, and the matrix its effect size; the options of ETIC
+        are not used.
+    blocks : array-like of shape (n_samples,), default=None
+        Batches or sites: one more category to allow for.
+    correction : {None, "fdr", "holm"}, default=None
+        How to adjust the p-values for the number of pairs: by Benjamini-Hochberg, for
+        the share of false links, or by Holm, for any false link. It needs
+        ``return_pvalues``.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values, and is far slower.
     return_pvalues : bool, default=False
-        Whether to return each pair's p-value too, uncorrected for their number.
+        Whether to return each pair's p-value too.
     {memory_limit, screening, workers}
 
     Returns
@@ -68,16 +88,43 @@ def pairwise_etic(
     workers, table = Workers(n_jobs, verbose), read_columns(X, "X", allow_gaps=True)
     n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
     check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
+    if correction is not None:
+        check_choice("correction, unless it is None,", correction, CORRECTIONS)
+        if not return_pvalues:
+            raise ValueError(
+                "correction adjusts p-values. Pass return_pvalues=True too."
+            )
+    seed, has_rest = draw_seed(random_state), is_word(given, "rest")
+    if return_pvalues and (given is None or has_rest):
+        check_columns_exchangeable(X, table, read_blocks(blocks, X, table))
+    if given is None and blocks is None:
+        values, pvalues = _plain(
+            table, options, seed if return_pvalues else None, workers
+        )
+    else:
+        covariates = read_given(None if has_rest else given, X, table, blocks)
+        named = {"random_state": seed, "memory_limit": memory_limit}
+        values, pvalues = adjusted_matrix(table, covariates, has_rest, named, workers)
+    if not return_pvalues:
+        return _labelled(values, X)
+    if correction is not None:
+        pairs = np.triu_indices(table.width, 1)
+        pvalues[pairs] = pvalues.T[pairs] = corrected(pvalues[pairs], correction)
+    return _labelled(values, X), _labelled(pvalues, X)
+
+
+def _plain(
+    table: Columns, options: Options, seed: int | None, workers: Workers
+) -> tuple[Array, Array]:
+    """The p-values are empty without a seed."""
     with one_blas_thread():
         matrix = DependenceMatrix(table, options)
-    seed = draw_seed(random_state) if return_pvalues else None
     rows = workers.map("columns", _row, range(table.width), matrix, seed)
     values, pvalues, converged = map(np.array, zip(*rows, strict=True))
     warn_unless(matrix.converged and all(converged))
-    values = _labelled(values + values.T + np.diag(matrix.norms > 0), X)
-    if not return_pvalues:
-        return values
-    return values, _labelled(pvalues + np.triu(pvalues, 1).T, X)
+    if seed is not None:
+        pvalues += np.triu(pvalues, 1).T
+    return values + values.T + np.diag(matrix.norms > 0), pvalues
 
 
 def _row(

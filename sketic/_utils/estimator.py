@@ -33,10 +33,10 @@ class SupervisedEstimator(BaseEstimator):
         for name in self._metadata:
             if metadata[name] is None:
                 raise ValueError(
-                    f"This {type(self).__name__} was fitted with {name}, so score needs "
-                    f"{name} too; otherwise it would reward what fit allowed for. In a "
-                    f"search, enable metadata routing and call set_fit_request({name}=True) "
-                    f"and set_score_request({name}=True)."
+                    f"This {type(self).__name__} was fitted with {name}, so score "
+                    f"needs {name} too; otherwise it would reward what fit allowed "
+                    "for. In a search, enable metadata routing and call "
+                    f"set_fit_request({name}=True) and set_score_request({name}=True)."
                 )
 
 

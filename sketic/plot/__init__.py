@@ -6,6 +6,7 @@ and ``plot`` draws them again without computing anything.
 
 from ._bandwidth import BandwidthDisplay
 from ._features import FeatureScoresDisplay
+from ._lags import LagProfileDisplay
 from ._local import LocalDependenceDisplay
 from ._matrix import DependenceMatrixDisplay
 from ._null import NullDistributionDisplay
@@ -15,6 +16,7 @@ __all__ = [
     "BandwidthDisplay",
     "DependenceMatrixDisplay",
     "FeatureScoresDisplay",
+    "LagProfileDisplay",
     "LocalDependenceDisplay",
     "NullDistributionDisplay",
     "PowerCurveDisplay",

@@ -13,6 +13,11 @@ from ._base import Display, Style, styled
 
 # In widths of the null. Any further, and the histogram would shrink to a spike.
 _FURTHEST_LINE = 1.5
+_NAMES = {
+    "views": "combined z-score",
+    "residuals": "−log₁₀ p",
+    "products": "log evidence",
+}
 
 
 @documented
@@ -67,32 +72,35 @@ class NullDistributionDisplay(Display):
 
         Parameters
         ----------
-        estimator : ETICTest, HSICTest or AdaptiveTest
-            Fitted with permutations.
+        estimator : a test of sketic
+            Fitted. For a test on residuals, the null is the one that it assumes: that
+            of minus the logarithm of a uniform p-value.
         {plot_options, returns_display}
         """
         if not isinstance(estimator, BaseTest):
             raise TypeError(
-                "estimator must be a fitted ETICTest, HSICTest or AdaptiveTest; got "
+                "estimator must be a fitted test, such as AdaptiveTest; got "
                 f"{type(estimator).__name__}."
             )
         check_is_fitted(estimator)
-        if estimator.null_distribution_ is None:
+        null, name = estimator.null_distribution_, _NAMES.get(estimator.method_)
+        if estimator.method_ == "residuals":
+            null = -np.log10(np.arange(1, 1000) / 1000)
+        if null is None:
             cause = "its null is asymptotic" if estimator.null_ else "n_permutations=0"
             raise ValueError(
                 f"estimator has no permutation null to draw, because {cause}. Fit it "
                 "with null='permutation' and n_permutations above 0."
             )
-        name = type(estimator).__name__.removesuffix("Test")
+        if isinstance(estimator, AdaptiveTest):
+            name = _NAMES["views"]
         return cls(
-            estimator.null_distribution_,
+            null,
             estimator.statistic_,
             critical_value=estimator.critical_value_,
             pvalue=estimator.pvalue_,
             alpha=estimator.alpha,
-            statistic_name=(
-                "combined z-score" if isinstance(estimator, AdaptiveTest) else name
-            ),
+            statistic_name=name or type(estimator).__name__.removesuffix("Test"),
         ).plot(**plot_options)
 
     def plot(
@@ -124,7 +132,7 @@ class NullDistributionDisplay(Display):
         self.bars_ = ax.hist(null, **style)[2]
         self._draw_critical_value(critical_kw)
         self._draw_observed_value(observed_kw, low, high)
-        ax.set(xlabel=self.statistic_name, ylabel="permutations")
+        ax.set(xlabel=self.statistic_name, ylabel="count")
         ax.set_ylim(top=1.35 * ax.get_ylim()[1])  # room for the legend
         ax.legend(loc="upper right", framealpha=1, fontsize="small")
         return self
