@@ -12,9 +12,8 @@ from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from support import assert_level
 
@@ -236,14 +235,17 @@ class TestDetermined:
         )
 
 
+def checkerboard(Z):
+    return np.floor(2 * Z).sum(axis=1, keepdims=True) % 2
+
+
 class TestRegressor:
     def test_learns_what_the_built_in_one_cannot(self, rng):
-        test, pvalues = ConditionalTest(KNeighborsRegressor(), random_state=0), []
+        regressor = make_pipeline(FunctionTransformer(checkerboard), LinearRegression())
+        test, pvalues = ConditionalTest(regressor), []
         for _ in range(20):
-            # 60 points in 6 dimensions, each with its own mean.
-            cells, points = rng.integers(60, size=600), rng.normal(size=(60, 6))
-            x, y = 2 * rng.normal(size=60)[cells] + rng.normal(size=(2, 600))
-            Z = points[cells] + rng.normal(size=(600, 6)) / 100
+            Z = rng.normal(size=(400, 3))
+            x, y = 2 * checkerboard(Z)[:, 0] + rng.normal(size=(2, 400))
             pvalues.append(test.fit(x[:, None], y, given=Z).pvalue_)
         assert_level(pvalues)
         assert ConditionalTest().fit(x[:, None], y, given=Z).pvalue_ < 1e-4

@@ -31,7 +31,7 @@ TRANSFORMERS = [
 ]
 X = np.random.default_rng(0).normal(size=(80, 3))
 y = X[:, 0] ** 2
-X[:, 2] += 2 * X[:, 1]  # for the test that takes no y
+X[:, 2] = 0.8 * X[:, 1] + 0.4 * X[:, 2]  # for the test that takes no y
 
 
 def test_every_estimator_is_checked():
@@ -65,8 +65,8 @@ def test_output_names(estimator):
 class TestScore:
     def test_needs_a_fit_that_succeeded(self, estimator):
         estimator = clone(estimator)
-        with pytest.raises(ValueError, match=r"NaN|infinity"):
-            estimator.fit(X * np.inf, y * np.nan)
+        with pytest.raises(ValueError, match="NaN"):
+            estimator.fit(X * np.nan, y * np.nan)
         with pytest.raises(NotFittedError):
             estimator.score(X, y)
 

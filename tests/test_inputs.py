@@ -142,7 +142,7 @@ def test_units_give_one_result(entry, shift, factor, width, rng):
 @pytest.mark.parametrize("bandwidth", [1, 0.05])
 def test_a_full_grid_is_not_negative(rng, dtype, bandwidth):
     grid = np.indices((8, 8)).reshape(2, 64) + 1e-4 * rng.normal(size=(2, 64))
-    x, y = grid.astype(dtype)
+    x, y = rng.permutation(grid, axis=1).astype(dtype)
     for statistic in (etic, hsic):
         assert 0 <= statistic(x, y, bandwidth, bandwidth) < 1e-6
     assert 0 <= fitted(ETICTest, x[:, None], y, bandwidth_x=bandwidth).statistic_ < 1e-6

@@ -3,19 +3,23 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 from numpy.testing import assert_allclose
 from reference import cost, draw
 from scipy import sparse
 from scipy.stats import rankdata
+from sklearn.base import clone
 from support import drawn_orders
 
 from sketic import (
     AdaptiveTest,
+    ConditionalTest,
     ETICSelector,
     ETICTest,
     HSICTest,
+    MutualIndependenceTest,
     etic,
     etic_classif,
     etic_regression,
@@ -291,3 +295,34 @@ def test_pooled_levels(on_both_sides):
     X, y = np.column_stack([level, noise]).astype(str), rng.normal(level % 2)
     for _, pvalues in on_both_sides(partial(etic_regression, X, y), (20, 40)):
         assert pvalues[0] < 1e-3 and pvalues[1] > 0.01
+
+
+@covers(
+    "MOST_LEVELS_AS_FEATURES",
+    "MOST_PRODUCTS_OF_RESIDUALS",
+    "MOST_TESTS_OF_COLUMNS",
+    "FEWEST_ROWS_PER_CELL",
+)
+def test_conditional_tests(name, on_both_sides):
+    rng = np.random.default_rng(0)
+    site, age = rng.integers(20, size=400), rng.normal(size=400)
+    given = pd.DataFrame({"site": site.astype(str), "age": age})
+    shift = rng.normal(size=20)[site] + age
+    if name == "FEWEST_ROWS_PER_CELL":
+        given, shift = site, site / 3
+    X, y = rng.normal(shift[:, None], size=(400, 3)), rng.normal(shift)
+    test, sides = ConditionalTest(random_state=0), (4, 10**6)
+    for target, is_found in ((y, False), (y + X[:, 0] / 2, True)):
+        tests = on_both_sides(
+            lambda y=target: clone(test).fit(X, y, given=given), sides
+        )
+        assert all(t.pvalue_ < 1e-4 if is_found else t.pvalue_ > 0.01 for t in tests)
+
+
+@covers("MOST_VARIABLES_FOR_ALL_SETS", "MOST_FEATURES_FOR_TRIPLES")
+def test_mutual_tests(on_both_sides):
+    X = np.random.default_rng(0).normal(size=(100, 5))
+    test = MutualIndependenceTest(n_permutations=99, random_state=0)
+    assert min(on_both_sides(lambda: test.fit(X).pvalue_)) > 0.05
+    X[:, 0] += X[:, 1] ** 2
+    assert on_both_sides(lambda: test.fit(X).pvalue_) == [0.01, 0.01]

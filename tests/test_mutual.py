@@ -80,7 +80,9 @@ def test_effect_size(rng):
     test = fit(X)
     low, high = test.confidence_interval()
     assert 0.35 < low < 0.5 < high < 0.6
-    assert test.corrected_effect_size_ == pytest.approx(0.5, abs=0.04)
+    assert test.corrected_effect_size_ == pytest.approx(
+        np.corrcoef(X.T)[0, 1] ** 2, abs=0.015
+    )
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ class TestPlainTests:
         with pytest.raises(ValueError, match="Use TimeSeriesTest"):
             run(pair(kind, rng, index).sample(frac=1, random_state=0))
 
-    @pytest.mark.parametrize("kind", ["random walk", "AR(0.9)", "flags"])
+    @pytest.mark.parametrize("kind", ["random walk", "AR(0.9)"])
     def test_warn_without_one(self, run, kind, rng):
         with pytest.warns(UserWarning, match="Use TimeSeriesTest"):
             run(pair(kind, rng))
@@ -159,6 +159,13 @@ class TestPlainTests:
             assert run(pd.DataFrame({"x": x, "y": y}).sort_values("x")) is not None
         shift = 5 * rng.normal(size=5)[STEPS // 60]
         assert run(pd.DataFrame({"x": x + shift, "y": e + shift})) is not None
+
+
+def test_series_of_flags_and_of_changing_spread(rng):
+    with pytest.warns(UserWarning, match="Use TimeSeriesTest"):
+        PLAIN["adaptive"](pair("flags", rng))
+    with pytest.raises(ValueError, match="Use TimeSeriesTest"):
+        PLAIN["adaptive"](pair("seasonal spread", rng, DAYS))
 
 
 def test_tables_sorted_by_class_are_not_series():

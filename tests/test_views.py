@@ -18,7 +18,6 @@ from sketic import (
     independence_test,
     ksample_test,
 )
-from sketic._criteria.view_pairs import WEIGHTS
 from sketic._marginal.views import GRAPH_VIEWS
 from sketic.datasets import make_checkerboard
 
@@ -31,7 +30,7 @@ def fitted(Test, X, y, blocks=None, **options):
 
 def view_pairs(X, y):
     test = AdaptiveTest(random_state=0)
-    return test._view_pairs(test._start(X, y, None), 9, WEIGHTS)[0]
+    return test._view_pairs(test._start(X, y, None), 9)[0]
 
 
 def u_centred(kernel):

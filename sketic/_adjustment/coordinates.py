@@ -23,8 +23,7 @@ from scipy.special import ndtri
 from .._input.columns import Columns
 from .._input.encoding import dense_indicators, fill_gaps, pool_levels
 from .._input.survey import Survey
-from .._marginal.shapes import cosine_heights, cosines, tamed
-from .._marginal.views import COSINES
+from .._marginal.shapes import cosines, kernel_modes, tamed
 from .._utils.arrays import Array
 
 Residuals = Callable[[Array], Array]
@@ -175,7 +174,6 @@ class Coordinates:
         features[1][gaps.T] = 0.75  # its mean
         flat = features.reshape(-1, len(own)).T
         features = residuals(flat).T.reshape(features.shape).swapaxes(0, 1)
-        heights = cosine_heights(*COSINES["coarse"])[:, None]
         fine = self._whitened(features[:, np.r_[:2, 4 : 2 + _N_WAVES]])
         waves = self._whitened(features[:, 2 + _N_WAVES :])
         return {
@@ -185,7 +183,7 @@ class Coordinates:
             "fine": fine,
             "bends": waves[:, :3],
             "waves": waves,
-            "effect": features[:, 2 : 2 + len(heights)] * heights,
+            "effect": kernel_modes(_N_WAVES) @ features[:, 2 : 2 + _N_WAVES],
         }
 
     def _whitened(self, features: Array) -> Array:

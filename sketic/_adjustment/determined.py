@@ -13,6 +13,7 @@ _MOST_LEFT = 0.05  # of the variance; a function of Z is always fitted better
 _ROUNDING = 1e-11  # of the variance; data may have been float32
 _SMOOTH = 0.8  # the correlation of neighbours' residuals; noise gives 0 or less
 _MOST_QUERIES = 2000
+_STRIDE = 3  # a curve lies 9 times as far from a line through rows this far apart
 
 
 def determined_columns(basis: Basis, side: Coordinates, errors: Array) -> Array:
@@ -21,13 +22,15 @@ def determined_columns(basis: Basis, side: Coordinates, errors: Array) -> Array:
     result = left < _ROUNDING
     close = np.flatnonzero(~result & (left < _MOST_LEFT))
     if len(close) and basis.numbers.size:
-        # A few rows in a tail may hold most of a smooth error, but with ties a few rows
-        # may hold all the noise.
-        places, untied = errors[:, close], np.isin(close, side.untied)
-        places[:, untied] = ranks(places[:, untied]) - 0.5
-        result[close] = _is_smooth(basis, places)
-        close = close[close < len(side.numeric)]
-        result[close] |= _is_formula(basis.numbers, side.values[:, close])
+        values = side.as_given()[:, close]
+        found = _is_formula(basis.numbers, values)
+        for column, order in zip(basis.numbers.T, basis.orders, strict=True):
+            found |= _is_curve(to_unit(column)[order], to_unit(values)[order])
+        # A few rows in a tail may hold most of a smooth error, so it is ranked. With
+        # ties a few rows may hold all the noise, which ranks would hide.
+        if basis.linear.shape[1] > 1 and (untied := np.isin(close, side.untied)).any():
+            found[untied] |= _is_smooth(basis, ranks(errors[:, close[untied]]) - 0.5)
+        result[close] = found
     return np.setdiff1d(side.owners, side.owners[~result])
 
 
@@ -44,14 +47,36 @@ def _is_formula(numbers: Array, values: Array) -> Array:
     return result
 
 
+def _is_curve(places: Array, values: Array) -> Array:
+    """Whether each column of values is a function of the rising places."""
+    is_new, changes = np.diff(places) > 0, np.diff(values, axis=0) != 0
+    is_single = ~changes[~is_new].any(axis=0)
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    has_steps = (changes.sum(axis=0) <= 3 * n_values) & (4 * n_values <= len(places))
+    places, values = (each[np.append(True, is_new)] for each in (places, values))
+    if len(places) < 6 * _STRIDE:
+        return is_single & has_steps
+
+    def error(stride: int) -> Array:
+        before, here, after = (
+            slice(-2 * stride),
+            slice(stride, -stride),
+            slice(2 * stride, None),
+        )
+        shares = (places[here] - places[before]) / (places[after] - places[before])
+        line = values[before] + shares[:, None] * (values[after] - values[before])
+        return np.quantile(np.abs(values[here] - line), 0.8, axis=0)
+
+    # Noise lies as far from a line through its neighbours as from one through far rows.
+    return is_single & (has_steps | (error(1) < error(_STRIDE) / 4))
+
+
 def _is_smooth(basis: Basis, places: Array) -> Array:
-    """Whether neighbours along one column of Z, or in all, have the same residuals."""
-    pairs = [(order[1:], order[:-1]) for order in basis.orders]
-    if basis.linear.shape[1] > 1:
-        order = basis.orders[0]
-        rows = order[:: -(-basis.n // _MOST_QUERIES)]
-        tree = KDTree(basis.linear[order])
-        nearest = order[tree.query(basis.linear[rows], 2, eps=1)[1]]
-        pairs.append((rows, np.where(nearest[:, 0] == rows, *nearest.T[::-1])))
-    gaps = [np.square(places[one] - places[other]).mean(0) for one, other in pairs]
-    return np.min(gaps, axis=0) < 2 * (1 - _SMOOTH) * np.square(places).mean(axis=0)
+    """Whether rows that are neighbours in Z have the same residuals."""
+    order = basis.orders[0]
+    rows = order[:: -(-basis.n // _MOST_QUERIES)]
+    tree = KDTree(basis.linear[order])
+    nearest = order[tree.query(basis.linear[rows], 2, eps=1)[1]]
+    others = np.where(nearest[:, 0] == rows, *nearest.T[::-1])
+    gaps = np.square(places[rows] - places[others]).mean(axis=0)
+    return gaps < 2 * (1 - _SMOOTH) * np.square(places).mean(axis=0)

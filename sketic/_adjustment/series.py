@@ -65,7 +65,8 @@ class Past:
 
     def without_calendar(self, values: Array) -> Array:
         trends = self.trends.astype(values.dtype)
-        for _ in range(3 if self.periods else 1):  # trends and seasons overlap a little
+        values = values - trends @ (trends.T @ values)
+        for _ in range(2 * bool(self.periods)):  # trends and seasons overlap a little
             for period in self.periods:
                 values = centred_within(values, _phases(len(values), period))
             values = values - trends @ (trends.T @ values)
@@ -128,7 +129,9 @@ def whiten(sides: list[Coordinates]) -> tuple[list[Side], tuple[float, ...]]:
         side.choose_scale(raw, past.residuals)
         errors = side.errors(past.residuals)
         steps = np.square(np.diff(side.targets, axis=0)).mean(axis=0)
-        is_noisy = np.square(errors).mean(axis=0) > _NOISE_FREE * steps
+        # Rounding a wave to phases would leave errors of its own.
+        fits = errors, Past(past.trends).residuals(side.targets)
+        is_noisy = np.square(fits).mean(axis=1).min(axis=0) > _NOISE_FREE * steps
         determined = np.setdiff1d(side.owners, side.owners[is_noisy])
         even = side.evened(errors, side.log_sizes(errors), past.residuals)
         results.append(Side.of(side.batches(even, past.residuals), determined, errors))

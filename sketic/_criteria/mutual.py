@@ -25,7 +25,15 @@ _WEIGHTS = {
     5: (0.06,),
     6: (0.04,),
 }
-DETAIL = 0, 1, 3  # of a trend, a spread and a wave
+# Each kind of feature's detail, and the size of the sets that it serves. Triples take
+# bounded features.
+LEVELS = {
+    "trend": (0, 2),
+    "spread": (1, 2),
+    "waves": (3, 2),
+    "rise": (0, 3),
+    "bend": (1, 3),
+}
 _ONE_TERM = 9.0  # the variance of an effect in one term, as a z-score
 _LEAST_VARIANCE = 0.9  # of a product's under independence
 _CLIPPED = 0.6  # a product of many normal scores would be all outliers
@@ -49,29 +57,30 @@ class MutualProducts:
     is_adjustable, tol = False, 1e-3  # one function, in float32, scores every order
 
     def __init__(self, variables: list[list[Array]]) -> None:
-        """Each variable has its trends, spreads and waves, as (features, rows)."""
+        """Each variable has the ``LEVELS``, as (features, rows)."""
         self.n, count = variables[0][0].shape[1], len(variables)
         listed = [
-            (owner, detail, feature)
+            (owner, detail, size, feature)
             for owner, levels in enumerate(variables)
-            for detail, level in zip(DETAIL, levels, strict=True)
+            for (detail, size), level in zip(LEVELS.values(), levels, strict=True)
             for feature in level
         ]
-        plain = list(range(len(listed)))
         if 4 <= count <= limits.MOST_VARIABLES_FOR_ALL_SETS:
             for owner, levels in enumerate(variables):
                 feature = levels[0][-1].clip(-_CLIPPED, _CLIPPED)
                 listed.append(
-                    (owner, 0, (feature - feature.mean()) / (feature.std() + 1e-9))
+                    (owner, 0, 4, (feature - feature.mean()) / (feature.std() + 1e-9))
                 )
-        self.owners, self.details, features = map(np.array, zip(*listed, strict=True))
+        self.owners, self.details, sizes, features = map(
+            np.array, zip(*listed, strict=True)
+        )
         self._features = [
             features[self.owners == o].astype(np.float32) for o in range(count)
         ]
         self._places = [np.flatnonzero(self.owners == o) for o in range(count)]
         self._tables, families = [], []
         for left, right, least in self._plan(
-            plain, list(range(len(plain), len(listed)))
+            *(np.flatnonzero(sizes == size).tolist() for size in (2, 3, 4))
         ):
             cells, own = self._cells(left, right, least)
             self._tables.append((_Factors(left), _Factors(right), cells))
@@ -87,14 +96,14 @@ class MutualProducts:
         self.cost = 2 * self._size + sum(self.n * a * b for a, b in widths) / 30
 
     def _plan(
-        self, plain: list[int], clipped: list[int]
+        self, plain: list[int], bounded: list[int], clipped: list[int]
     ) -> list[tuple[list, list, int]]:
         """Tables of products, each with the size of its smallest set."""
         singles = [(feature,) for feature in plain]
         tables: list[tuple[list, list, int]] = [(singles, singles, 2)]
         for detail in (1, 0):
-            low = [feature for feature in plain if self.details[feature] <= detail]
-            if len(low) <= limits.MOST_FEATURES_FOR_TRIPLES:
+            low = [feature for feature in bounded if self.details[feature] <= detail]
+            if self.owners.max() > 1 and len(low) <= limits.MOST_FEATURES_FOR_TRIPLES:
                 pairs = [
                     p for p in combinations(low, 2) if np.ptp(self.owners[list(p)])
                 ]

@@ -127,16 +127,13 @@ class AdaptiveTest(PairedTest):
         )
 
     def _view_pairs(
-        self, sample: Sample, count: int, only: Pair | None = None
+        self, sample: Sample, count: int, weights: Any = None
     ) -> tuple[ViewPairs, Orders]:
         blocks = sample.blocks if sample.is_within else None
         sides = [Views(variable, blocks) for variable in sample.variables]
         scheme = scheme_of(sample.n, sample.blocks, self.permute)
         orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
-        weights = weights_for(blocks)
-        if only:  # a pair that needs blocks has them, or ``score`` would have refused
-            weights = {only: weights[only]}
-        return ViewPairs(sides, weights, blocks), orders
+        return ViewPairs(sides, weights or weights_for(blocks), blocks), orders
 
     def _fit_views(self, sample: Sample) -> float:
         statistic, orders = self._view_pairs(sample, self.n_permutations)
@@ -210,7 +207,8 @@ class AdaptiveTest(PairedTest):
     @one_blas_thread()
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         if self._best_views:
-            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, self._best_views)
+            best = {self._best_views: weights_for(sample.blocks)[self._best_views]}
+            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, best)
             return PermutationNull([pairs], orders).z_score(Workers(self.n_jobs))
         statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
         orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)

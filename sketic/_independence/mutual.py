@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._adjustment.coordinates import Coordinates
-from .._criteria.mutual import MutualProducts
+from .._criteria.mutual import LEVELS, MutualProducts
 from .._input.columns import Columns
 from .._input.encoding import row_codes
 from .._input.readers import read_columns
@@ -18,7 +18,7 @@ from .._input.time_order import check_exchangeable
 from .._null.exchange import Orders, Shuffle
 from .._null.permutation import N_SCORE_ORDERS, PermutationNull
 from .._null.residual_pairs import leading
-from .._utils.arrays import Array, slices
+from .._utils.arrays import Array, inverse, slices
 from .._utils.checks import check_positive
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
@@ -27,7 +27,7 @@ from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .base import PermutationTest
 
-_MOST_FEATURES = 8, 4, 4  # of a variable: its trends, spreads and waves
+_MOST_FEATURES = 8  # of each kind, for one variable
 _MOST_VARIABLES = 200  # their pairs have a million terms
 _MOST_SETS = 10  # in ``results_``
 
@@ -84,8 +84,8 @@ class MutualIndependenceTest(PermutationTest):
 
     Notes
     -----
-    It looks at sets of every size among up to 12 variables, at pairs and triples among
-    up to 64, and at pairs among up to 200.
+    It looks at sets of every size among up to 12 variables, at triples among up to 64
+    numbers and levels, and at pairs among up to 200 variables.
 
     Examples
     --------
@@ -232,18 +232,18 @@ def _features(table: Columns, keys: Array) -> list[Array]:
     order, survey = np.argsort(keys), Survey(len(table))
     side = Coordinates(table.take_rows(order), survey)
     batches = side.batches(side.targets, lambda values: values - survey.mean(values))
-    levels = [[np.zeros((0, survey.n), np.float32)] for _ in _MOST_FEATURES]
-    for batch in batches:
-        fine = batch.views.get("fine", np.zeros((0, 0, survey.n), np.float32))
-        for level, view in zip(
-            levels, (batch.views["trend"], fine[:, 1:2], fine[:, 2:6]), strict=True
-        ):
-            level.append(view.reshape(-1, survey.n))
-    if not batches:  # a constant
-        levels[0].append(np.zeros((1, survey.n), np.float32))
-    features = []
-    for level, most in zip(levels, _MOST_FEATURES, strict=True):
-        own = leading(np.vstack(level), most)
-        own = own / np.maximum(own.std(axis=1, keepdims=True), 1)
-        features.append(own[:, order.argsort()])
-    return features
+    levels = {
+        name: [np.zeros((int(not batches), survey.n), np.float32)] for name in LEVELS
+    }
+    for views in (batch.views for batch in batches):
+        own = {"trend": views["trend"], "rise": views["trend"]}
+        if "fine" in views:
+            own |= {"spread": views["spread"], "waves": views["fine"][:, 2:6]}
+            own |= {"rise": views["bends"][:, :1], "bend": views["bends"][:, 1:2]}
+        for name, view in own.items():
+            levels[name].append(view.reshape(-1, survey.n))
+    features = (leading(np.vstack(level), _MOST_FEATURES) for level in levels.values())
+    return [
+        (each / np.maximum(each.std(axis=1), 1)[:, None])[:, inverse(order)]
+        for each in features
+    ]

@@ -50,7 +50,7 @@ class Columns:
         return [self.labels[c] if self.labels else int(c) for c in columns]
 
     def positions(self, items: Any, option: str) -> Array:
-        """Of one column or a list. Integers are positions, unless labels are integers."""
+        """Of one column or a list. Integers are positions, unless they are labels."""
         labels, positions = self.labels or [], []
         has_positions = not any(map(is_integer, labels))
         for item in [] if items is None else [items] if np.ndim(items) == 0 else items:

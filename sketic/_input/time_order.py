@@ -100,8 +100,10 @@ def _part(side: Columns, order: Array, blocks: Array | None = None) -> Array:
 
 
 def _has_close_neighbours(values: Array) -> bool:
-    first = values[:-_FAR]
-    near, far = np.abs(values[1 : 1 - _FAR] - first), np.abs(values[_FAR:] - first)
+    # Not always the same distance, or rows that cycle through sites could fall in step.
+    rows = np.arange(len(values) - _FAR - 2)
+    others = rows + _FAR + np.random.default_rng(0).integers(-2, 3, len(rows))
+    near, far = (np.abs(values[each] - values[rows]) for each in (rows + 1, others))
     signs = np.sign(far - near)
     totals, counts = signs.sum(axis=0), np.count_nonzero(signs, axis=0)
     chance = (3 + np.log(values.shape[1]) / 3) * np.sqrt(counts)

@@ -1,5 +1,6 @@
 """Functions of single columns, for regressions and for views."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,18 @@ def cosine_heights(bandwidth: float, count: int) -> Array:
     waves = np.pi * np.arange(1, count + 1)
     heights = np.exp(-(waves**2) * bandwidth * _MEDIAN_SQUARED_GAP / 8)
     return (heights / np.linalg.norm(heights)).astype(np.float32)
+
+
+@cache
+def kernel_modes(count: int) -> Array:
+    """The centred Gaussian kernel on ranks: its three features, in so many cosines."""
+    places = (np.arange(200) + 0.5) / 200
+    kernel = np.exp(-(np.subtract.outer(places, places) ** 2) / _MEDIAN_SQUARED_GAP)
+    waves = cosines(places, count)
+    variances, axes = np.linalg.eigh(waves @ kernel @ waves.T)
+    return (axes * np.sqrt(variances.clip(0) / variances.sum()))[:, -3:].T.astype(
+        np.float32
+    )
 
 
 def to_unit(values: Array) -> Array:

@@ -38,7 +38,7 @@ _WITH_LEVELS = "trend", "coarse", "fine"  # the others leave categories out
 GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
 # A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
 # its bandwidth, and how many cosines hold 99% of its squared norm.
-COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+_COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
 _MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
 # As powerful as the whole kernel.
@@ -66,8 +66,8 @@ class Views:
         self.numeric = np.flatnonzero(~self.table.categorical)
         # With the root of n cosines, a z-score still grows as the root of n.
         count = min(int(self.n**0.5), _MOST_FINEST // max(len(self.numeric), 1))
-        self._cosines = COSINES | {
-            "finest": (0.0, count * (count > COSINES["fine"][1]))
+        self._cosines = _COSINES | {
+            "finest": (0.0, count * (count > _COSINES["fine"][1]))
         }
 
     @cached_property
