@@ -66,6 +66,7 @@ SELECTORS = {
     "marginal": ETICSelector,
     "mRMR": MRMR,
     "nonredundant": partial(ETICSelector, strategy="nonredundant"),
+    "conditional": partial(ETICSelector, strategy="conditional"),
     "joint": partial(ETICSelector, strategy="joint"),
 }
 
@@ -99,6 +100,7 @@ def main():
 
     # The peers warn of constant columns, and the folds of classes with few members.
     warnings.filterwarnings("ignore", module="sklearn|numpy|pandas")
+    warnings.filterwarnings("ignore", "Whole rows repeat|.* Nothing is left")
     print(f"{'':14}", *(f"{name:>15}" for name in arguments.selectors))
     rows = {}
     with threadpool_limits(1):

@@ -22,6 +22,7 @@ ESTIMATORS = [
     sketic.ETICSelector(1),
     sketic.ETICSelector(1, strategy="nonredundant"),
     sketic.ETICSelector(1, strategy="joint"),
+    sketic.ETICSelector(1, strategy="conditional"),
     sketic.ETICProjection(),
     sketic.PositiveRandomFeatures(),
 ]
@@ -42,7 +43,21 @@ def test_every_estimator_is_checked():
     assert classes == set(map(type, ESTIMATORS))
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def expected_failures(estimator):
+    if not isinstance(estimator, sketic.ETICSelector):
+        return {}
+    checks = (
+        f"check_sample_weight_equivalence_on_{kind}_data"
+        for kind in ("dense", "sparse")
+    )
+    return dict.fromkeys(
+        checks, "Survey weights are not frequencies: a p-value counts rows."
+    )
+
+
+@estimator_checks.parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=expected_failures
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -326,3 +326,32 @@ def test_mutual_tests(on_both_sides):
     assert min(on_both_sides(lambda: test.fit(X).pvalue_)) > 0.05
     X[:, 0] += X[:, 1] ** 2
     assert on_both_sides(lambda: test.fit(X).pvalue_) == [0.01, 0.01]
+
+
+@covers("MOST_LEVELS_AS_POINTS")
+@pytest.mark.parametrize("method", ["exact", "landmarks", "random_features"])
+def test_levels_beside_a_number(on_both_sides, method):
+    rng = np.random.default_rng(0)
+    level, other, y = rng.integers(8, size=(3, 80))
+    X = pd.DataFrame(
+        {"x": rng.normal(y), "a": pd.Categorical(level), "b": pd.Categorical(other)}
+    )
+    for table in (X, X[["a", "b"]]):
+        first, second = on_both_sides(
+            partial(etic, table, y, method=method, random_state=0)
+        )
+        assert first == pytest.approx(second, rel=1e-4 if method == "exact" else 0.1)
+
+
+@covers("FEWEST_ROWS_PER_LEVEL", "FEWEST_ROWS_TO_RANK_WITHIN")
+def test_screening_within_blocks(on_both_sides):
+    rng = np.random.default_rng(0)
+    blocks, level, other = np.arange(480) // 16, *rng.integers(60, size=(2, 480))
+    x, noise = rng.normal(blocks / 10, size=(2, 480))
+    X = pd.DataFrame(
+        {"x": x, "a": pd.Categorical(level), "noise": noise, "b": pd.Categorical(other)}
+    )
+    for _, pvalues in on_both_sides(
+        partial(etic_regression, X, x + 2 * (level % 2), blocks=blocks)
+    ):
+        assert pvalues[:2].max() < 1e-3 and pvalues[2:].min() > 0.01

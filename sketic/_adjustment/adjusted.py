@@ -37,11 +37,16 @@ class Adjusted:
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
 
 
-def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjusted:
-    """``offsets`` has another regression's predictions for each side."""
+def adjust(
+    basis: Basis, sides: list[Coordinates], offsets: Any = None, guided: Any = None
+) -> Adjusted:
+    """``offsets`` has another regression's predictions for each side.
+
+    The search for more terms follows the ``guided`` sides, or else all.
+    """
     for side, offset in zip(sides, offsets or [], strict=False):
         side.subtract(offset)
-    means = fit_means(basis, sides, may_rescale=not offsets)
+    means = fit_means(basis, sides, guided or sides, may_rescale=not offsets)
     errors = [side.errors(means.residuals) for side in sides]
     sizes = [side.log_sizes(each) for side, each in zip(sides, errors, strict=True)]
     spreads = means.with_variances(_SPREAD_PRIOR * means.priors).tuned(sizes, 2)

@@ -22,13 +22,15 @@ _CLIPPED = 5.0  # one outlier is no jump
 _MOST_MODERATORS = 4
 
 
-def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoother:
+def fit_means(
+    basis: Basis, sides: list[Coordinates], guided: list[Coordinates], may_rescale: bool
+) -> Smoother:
     """It also puts each number on the scale on which it is fitted best."""
     smoother = first = basis.smoother.for_clusters(
         np.hstack([side.targets for side in sides])
     )
     ridges, products = None, np.empty((0, basis.n))
-    if basis.linear.shape[1] > 1 and (guides := _guides(smoother, sides)).size:
+    if basis.linear.shape[1] > 1 and (guides := _guides(smoother, guided)).size:
         products = linear_products(basis, guides)
         terms = [Term(own[None], 0.02 / basis.linear.shape[1]) for own in products]
         if basis.numbers.shape[1] > 1:
@@ -41,7 +43,7 @@ def fit_means(basis: Basis, sides: list[Coordinates], may_rescale: bool) -> Smoo
         side.choose_scale(raw, smoother.residuals)
     targets = [side.targets for side in sides]
     smoother = smoother.tuned(targets, 1)
-    if not basis.linear.size or not (guides := _guides(smoother, sides)).size:
+    if not basis.linear.size or not (guides := _guides(smoother, guided)).size:
         return smoother
     search, before = _Search(basis, first, ridges, products), np.full(1, np.inf)
     for _ in range(_MOST_ROUNDS):

@@ -155,7 +155,9 @@ def evaluate(kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed) -
     method = "exact" if options.method == "auto" else options.method
     seed = draw_seed(0 if method == "exact" and random_state is None else random_state)
     device = device_of(X, Y)
-    sample = Sample.of(read_pair(X, Y, "XY"), options, seed, device=device)
+    sample = Sample.of(
+        read_pair(X, Y, "XY", is_ranked=options.is_ranked), options, seed, device=device
+    )
     value: Any
     with blas_threads_for(sample.n):
         if kind is Etic and (is_tensor(X) or is_tensor(Y)):

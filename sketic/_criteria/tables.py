@@ -163,8 +163,11 @@ class Target:
         self.n_iter = max(self.n_iter, n_iter)
         return values
 
-    def _solve_group(self, group: Group) -> Array:
-        tables = group.sums(self.by_row, self.total)
+    def tables(self, group: Group) -> Array:
+        return group.sums(self.by_row, self.total)
+
+    def _solve_group(self, group: Group, tables: Any = None) -> Array:
+        tables = self.tables(group) if tables is None else tables
         return self.solve(tables, group.kernels, group.interpolated)
 
     def solve_closely(self, table: Columns) -> Array:
@@ -182,11 +185,11 @@ class Target:
             self.converged &= converged
         return values
 
-    def statistics(self, group: Group, table: Columns) -> Array:
+    def statistics(self, group: Group, table: Columns, tables: Any = None) -> Array:
         """``table`` holds the group's columns, at the positions that it names."""
         values = np.full(len(group.columns), np.nan)
         if suits_tables(self.options):
-            values = self._solve_group(group)
+            values = self._solve_group(group, tables)
         if (unsolved := np.isnan(values)).any():
             values[unsolved] = self.solve_closely(table.take(group.columns[unsolved]))
         return values

@@ -169,7 +169,8 @@ class ViewPairs:
             else:
                 forms = np.square(partner.T @ flat).sum(axis=0)
             means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)
-            scores[columns] = (
-                (forms.reshape(len(columns), -1).sum(1) - means) * scales
-            )[0, 0]
+            own = ((forms.reshape(len(columns), -1).sum(1) - means) * scales)[0, 0]
+            scores[columns] = np.maximum(
+                scores[columns], own
+            )  # one may be read both ways
         return scores

@@ -15,6 +15,7 @@ from .._input.blocks import is_constant_within
 from .._input.columns import Columns
 from .._input.given import cells_of, read_given
 from .._input.readers import read_pair
+from .._input.repeats import warn_if_repeated
 from .._input.survey import Survey
 from .._input.time_order import check_exchangeable
 from .._null.products import Products
@@ -48,7 +49,7 @@ class Data:
     cells: Array | None  # if Z is wholly discrete
     containers: tuple[
         Any, ...
-    ] = ()  # X, y and given as they came, if they may be series
+    ] = ()  # X, y and given as they came, to check that rows are independent
     rows: Any = field(default_factory=lambda: slice(None))  # those with any weight
     basis: Basis | None = None
 
@@ -227,17 +228,19 @@ class ConditionalTest(PermutationTest):
 
     def _fit_data(self, data: Data) -> None:
         self._widths, self._void = [table.width for table in data.tables], ""
-        may_be_series = data.containers and data.survey.clusters is None
+        is_checked = data.containers and data.survey.clusters is None
+        if is_checked:
+            warn_if_repeated([*data.tables, data.given][: 2 + bool(data.given.width)])
         with blas_threads_for(data.survey.n):
             if data.is_exact:
-                if may_be_series:
+                if is_checked:
                     check_exchangeable(
                         data.containers, data.tables, data.cells, data.rows
                     )
                 self.statistic_ = self._fit_exactly(data)
                 return
             adjusted = self._adjusted(data)
-            if may_be_series and all(side.errors.size for side in adjusted.sides):
+            if is_checked and all(side.errors.size for side in adjusted.sides):
                 left = [Columns.of_numbers(side.errors) for side in adjusted.sides]
                 check_exchangeable(data.containers, left, None, data.rows, data.tables)
             self.statistic_ = self._fit_residuals(data, adjusted)

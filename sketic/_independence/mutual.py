@@ -13,6 +13,7 @@ from .._criteria.mutual import LEVELS, MutualProducts
 from .._input.columns import Columns
 from .._input.encoding import row_codes
 from .._input.readers import read_columns
+from .._input.repeats import warn_if_repeated
 from .._input.survey import Survey
 from .._input.time_order import check_exchangeable
 from .._null.exchange import Orders, Shuffle
@@ -123,6 +124,7 @@ class MutualIndependenceTest(PermutationTest):
         tables, names = self._read(X)
         validate_data(self, X, skip_check_array=True)
         check_exchangeable((X,), tables)
+        warn_if_repeated(tables)
         statistic, orders = self._statistic(tables, self.n_permutations)
         null = self._permute([statistic], orders, Workers(self.n_jobs, self.verbose))
         self._store_null(np.append(null.observed, null.draws))

@@ -13,6 +13,7 @@ from .._criteria.sample import Sample
 from .._input.blocks import is_constant_within, read_blocks
 from .._input.options import Options
 from .._input.readers import read_pair
+from .._input.repeats import warn_if_repeated
 from .._input.time_order import check_exchangeable
 from .._utils.checks import (
     check_choice,
@@ -89,11 +90,14 @@ class PairedTest(PermutationTest):
         if sample.blocks is None or sample.is_within:
             tables = [variable.columns for variable in sample.variables]
             check_exchangeable((X, y), tables, sample.blocks)
+            warn_if_repeated(tables)
         return sample
 
     def _sample(self, X: Any, y: Any, blocks: Any) -> Sample:
         device, options = device_of(X, y), Options.pick(vars(self))
-        tables = read_pair(X, y, allow_gaps=self._allows_gaps())
+        tables = read_pair(
+            X, y, allow_gaps=self._allows_gaps(), is_ranked=options.is_ranked
+        )
         codes = read_blocks(blocks, X, tables[0])
         is_within = self.permute == "within"
         for table in tables:

@@ -7,6 +7,7 @@ from typing import Any
 from .._adjustment.basis import Basis
 from .._input.columns import Columns
 from .._input.readers import read_columns
+from .._input.repeats import warn_if_repeated
 from .._input.survey import Survey
 from .._input.time_order import check_columns_exchangeable
 from .conditional import ConditionalTest, Data
@@ -30,6 +31,7 @@ class TableTests:
     def read(cls, data: Any, name: str, options: dict[str, Any]) -> "TableTests":
         table = read_columns(data, name)
         check_columns_exchangeable(data, table)
+        warn_if_repeated([table])
         return cls(table, options)
 
     def __getstate__(self) -> dict[str, Any]:

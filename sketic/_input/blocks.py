@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._utils import limits
 from .._utils.arrays import Array
 from .columns import Columns
 from .encoding import ranks, row_codes
@@ -23,7 +24,9 @@ _ONLY_DISCRETE = (
 )
 
 
-def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None:
+def read_blocks(
+    blocks: Any, other: Any, other_columns: Columns, **reading: bool
+) -> Array | None:
     if blocks is None:
         return None
     if isinstance(blocks, str):
@@ -31,7 +34,7 @@ def read_blocks(blocks: Any, other: Any, other_columns: Columns) -> Array | None
             f"blocks must hold each row's block, not the name {blocks!r}. Pass "
             f"blocks=frame[{blocks!r}]. {_ONLY_DISCRETE}"
         )
-    values = read_beside(blocks, "blocks", other, other_columns).dense()
+    values = read_beside(blocks, "blocks", other, other_columns, **reading).dense()
     codes = row_codes(values)
     n_alone = np.count_nonzero(np.bincount(codes) == 1)
     if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
@@ -77,8 +80,14 @@ def ranks_within(values: Array, blocks: Array | None) -> Array:
 
 
 def aligned(table: Columns, blocks: Array) -> Columns:
-    """Rank each column within blocks; with many ties, centre its ranks there."""
+    """Rank each column within blocks; with many ties, centre its ranks there.
+
+    In small blocks that would leave a trend's sign and nothing else, so it is left
+    alone.
+    """
     values = table.dense()
+    if np.bincount(blocks)[blocks].mean() < limits.FEWEST_ROWS_TO_RANK_WITHIN:
+        return replace(table, values=values)
     ordered = np.sort(values, axis=0)
     span = int(_LONGEST_RUN_TO_RANK_WITHIN * len(values)) + 1
     tied = (ordered[span:] == ordered[: len(values) - span]).any(axis=0)

@@ -1,45 +1,88 @@
 """One column of any type as numbers, or as the codes of its levels."""
 
 import datetime
+from collections import Counter
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Array
+from .columns import DIGITS
+from .text import may_be_labels, parsed, warn_if_unparsed
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
-_NUMBER_TYPES: tuple[type, ...] = (Real, Decimal, np.bool_, np.datetime64)
+_PLAIN_TYPES = Real, Decimal, np.bool_
+_NUMBER_TYPES: tuple[type, ...] = (*_PLAIN_TYPES, np.datetime64)
 _NUMBER_TYPES += (np.timedelta64, datetime.date, datetime.time, datetime.timedelta)
 
 
-def read_cells(values: Array, categorical: bool, name: str) -> tuple[Array, bool]:
-    """The column with NaN for gaps, and whether it is categorical."""
+class Cells(NamedTuple):
+    values: Array  # NaN for gaps
+    kind: str = "number"
+
+
+def read_cells(values: Array, declared: bool, name: str) -> Cells:
+    """``declared`` is whether the container calls it a category."""
     check_real(values.dtype, name)
     if values.ndim != 1:
-        raise ValueError(f"{name} holds nested values. Give each its own column.")
-    if values.dtype.kind in "fiub" and not categorical:
+        raise _nested(name)
+    if values.dtype.kind in "fiub" and not declared:
         is_exact = values.dtype.kind in "fb" or fits_float64(values)
-        return values if is_exact else _distinct_floats(values), False
-    if values.dtype.kind in "mM" and not categorical:
-        return _seconds(values), False
+        return Cells(values if is_exact else _distinct_floats(values))
+    if values.dtype.kind in "mM" and not declared:
+        return Cells(_seconds(values), "time")
     items = values.tolist()
     try:
-        distinct = dict.fromkeys(items)
-    except TypeError:  # lists and dicts are compared by their text
+        distinct = Counter(items)
+    except TypeError:  # dicts and lists of labels are compared by their text
+        if any(map(_is_vector, items)):
+            raise _nested(name) from None
         items = [None if _is_missing(item) else repr(item) for item in items]
-        distinct = dict.fromkeys(items)
-    present = [item for item in distinct if not _is_missing(item)]
-    if any(isinstance(item, complex) for item in present):
+        distinct = Counter(items)
+    counts = Counter({item: n for item, n in distinct.items() if not _is_missing(item)})
+    if any(isinstance(item, complex) for item in counts):
         check_real(np.dtype(complex), name)
-    categorical = categorical or not all(map(_is_number, present))
-    if categorical:
-        present.sort(key=lambda label: (str(label), type(label).__name__))
-    numbers = range(len(present)) if categorical else map(_as_number, present)
-    lookup = dict(zip(present, numbers, strict=True))
-    return np.array([lookup.get(item, np.nan) for item in items], float), categorical
+    lookup, kind = _reading(counts, declared, name)
+    return Cells(np.array([lookup.get(item, np.nan) for item in items], float), kind)
+
+
+def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:
+    """Each item's number or code, and the column's kind."""
+    if not declared and all(map(_is_number, counts)):
+        return {item: _as_number(item) for item in counts}, "number" if all(
+            isinstance(item, _PLAIN_TYPES) for item in counts
+        ) else "time"
+    labels = sorted(counts, key=lambda label: (str(label), type(label).__name__))
+    numbers = None if declared else parsed(counts)
+    if numbers and not may_be_labels(numbers, counts):
+        return numbers, "number in text"
+    if numbers:
+        labels.sort(key=numbers.__getitem__)
+    elif not declared:
+        if (
+            2 * sum(isinstance(label, tuple) and _is_vector(label) for label in labels)
+            > counts.total()
+        ):
+            raise _nested(name)
+        warn_if_unparsed(counts, name)
+    return {
+        label: code for code, label in enumerate(labels)
+    }, DIGITS if numbers else "category"
+
+
+def _is_vector(item: Any) -> bool:
+    is_list = isinstance(item, list | tuple) or getattr(item, "ndim", 0) == 1
+    return is_list and len(item) > 0 and all(map(_is_number, item))
+
+
+def _nested(name: str) -> ValueError:
+    return ValueError(
+        f"{name} holds nested values: a list of numbers in each row. Give each number "
+        "its own column, as np.stack(column) does."
+    )
 
 
 def check_real(dtype: np.dtype, name: str) -> None:

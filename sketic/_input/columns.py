@@ -10,6 +10,8 @@ from .._utils import limits
 from .._utils.arrays import Array, Matrix, to_dense
 from .._utils.checks import is_integer
 
+# The first counts as a number and the second as a category, where only one reading can.
+ORDERED, DIGITS = "ordered category", "category or number"
 _MOST_COLUMNS_PER_CHUNK = 2048  # each has a kernel and a table, however short it is
 
 
@@ -17,13 +19,14 @@ _MOST_COLUMNS_PER_CHUNK = 2048  # each has a kernel and a table, however short i
 class Columns:
     """A table of numbers, with NaN for gaps.
 
-    Levels are coded 0, 1, ... in the order of their labels, never of the rows.
+    Levels are coded 0, 1, ... in their own order or their labels', never the rows'.
     """
 
     values: Matrix  # (n, width), dense or CSC; may be the caller's own memory
     categorical: Array  # (width,) booleans
     name: str
     labels: list[Any] | None = None
+    kinds: Any = None  # (width,) what each column held, where a reader had to tell
 
     @classmethod
     def of_numbers(cls, values: Array, name: str = "X") -> "Columns":
@@ -39,6 +42,13 @@ class Columns:
     @property
     def width(self) -> int:
         return len(self.categorical)
+
+    @property
+    def dual(self) -> Array:
+        """Which columns are codes in an order, so that they can be read either way."""
+        if self.kinds is None:
+            return np.zeros(self.width, bool)
+        return (self.kinds == ORDERED) | (self.kinds == DIGITS)
 
     def describe(self, column: int) -> str:
         if self.labels is not None:
@@ -80,7 +90,8 @@ class Columns:
         labels = self.labels and [self.labels[position] for position in columns]
         picked = as_slice(np.asarray(columns, np.intp))
         values = self.values[:, picked]
-        return Columns(values, self.categorical[picked], self.name, labels)
+        kinds = None if self.kinds is None else self.kinds[picked]
+        return Columns(values, self.categorical[picked], self.name, labels, kinds)
 
     def take_rows(self, rows: Array | slice) -> "Columns":
         return replace(self, values=self.values[rows])

@@ -53,6 +53,17 @@ def is_categorical(series: Any) -> bool:
     return isinstance(dtype, nw.Categorical | nw.Enum) or str(dtype) == "category"
 
 
+def ordered_levels(series: Any) -> list[Any] | None:
+    """The levels of an ordered category, in their order."""
+    if isinstance(series, nw.Series):
+        if not (is_categorical(series) and nw.is_ordered_categorical(series)):
+            return None
+        return list(
+            getattr(series.dtype, "categories", None) or series.cat.get_categories()
+        )
+    return list(series.categories) if getattr(series, "ordered", False) else None
+
+
 def take_rows(data: Any, rows: Array) -> Any:
     """Some rows of any container, under the row labels that it had."""
     if (index := index_of(data)) is not None:

@@ -17,16 +17,16 @@ _MOST_COLUMNS = 300  # each brings a dozen features to the regression
 
 
 def read_given(
-    given: Any, other: Any, other_columns: Columns, blocks: Any = None
+    given: Any, other: Any, other_columns: Columns, blocks: Any = None, **reading: bool
 ) -> Columns:
     """Dense, with any blocks as a last column. None has a width of 0."""
-    table = _read(given, other, other_columns)
+    table = _read(given, other, other_columns, reading)
     if blocks is None:
         return table
     return table.beside(Columns.of_codes(read_blocks(blocks, other, other_columns)))
 
 
-def _read(given: Any, other: Any, other_columns: Columns) -> Columns:
+def _read(given: Any, other: Any, other_columns: Columns, reading: dict) -> Columns:
     n = len(other_columns)
     if given is None or getattr(given, "shape", None) == (n, 0):
         return Columns.of_numbers(np.empty((n, 0)), "given")
@@ -38,7 +38,7 @@ def _read(given: Any, other: Any, other_columns: Columns) -> Columns:
             f"given must hold each row's values, not the names {given!r}. Pass "
             f"given=frame[{given!r}]."
         )
-    table = read_beside(given, "given", other, other_columns)
+    table = read_beside(given, "given", other, other_columns, **reading)
     if table.width > _MOST_COLUMNS:
         raise ValueError(
             f"given has {table.width} columns, which is too many to regress on. Pass "

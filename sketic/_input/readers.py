@@ -1,5 +1,6 @@
 """Turn whatever users hold into checked columns, once."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +9,14 @@ from scipy import sparse
 
 from .._utils.arrays import Array
 from .._utils.tensors import on_host
-from .cells import check_real, fits_float64, read_cells
-from .columns import Columns
-from .frames import as_frame, index_of, is_categorical
+from .cells import Cells, check_real, fits_float64, read_cells
+from .columns import DIGITS, ORDERED, Columns
+from .frames import as_frame, index_of, is_categorical, ordered_levels
 
 
-def read_columns(data: Any, name: str, *, allow_gaps: bool = False) -> Columns:
+def read_columns(
+    data: Any, name: str, *, allow_gaps: bool = False, is_ranked: bool = False
+) -> Columns:
     """Read an array, list, tensor, series, frame or sparse matrix; 1-D is a column."""
     if data is None:
         raise ValueError(
@@ -37,36 +40,67 @@ def read_columns(data: Any, name: str, *, allow_gaps: bool = False) -> Columns:
     else:
         columns = _read_array(data, name)
     _check_shape(columns)
-    _check_finite(columns, allow_gaps)
-    return columns
+    return _checked_finite(columns, allow_gaps, is_ranked)
 
 
 def read_pair(
-    x: Any, y: Any, names: str = "Xy", *, allow_gaps: bool = False
+    x: Any,
+    y: Any,
+    names: str = "Xy",
+    *,
+    allow_gaps: bool = False,
+    is_ranked: bool = False,
+    trust_order: bool = False,
 ) -> tuple[Columns, Columns]:
     """Read two variables whose rows are paired; only the first may have gaps."""
-    first = read_columns(x, names[0], allow_gaps=allow_gaps)
-    return first, read_beside(y, names[1], x, first)
+    first = read_columns(x, names[0], allow_gaps=allow_gaps, is_ranked=is_ranked)
+    return first, read_beside(y, names[1], x, first, is_ranked, trust_order)
 
 
-def read_beside(data: Any, name: str, other: Any, other_columns: Columns) -> Columns:
-    """Read data that has one row for each row of ``other``."""
-    columns, other_name = read_columns(data, name), other_columns.name
+def read_beside(
+    data: Any,
+    name: str,
+    other: Any,
+    other_columns: Columns,
+    is_ranked: bool = False,
+    trust_order: bool = False,
+) -> Columns:
+    """Read data that has one row for each row of ``other``.
+
+    ``trust_order`` only warns of shuffled indexes: a pipeline pairs rows by position.
+    """
+    columns, other_name = (
+        read_columns(data, name, is_ranked=is_ranked),
+        other_columns.name,
+    )
     if len(columns) != len(other_columns):
         raise ValueError(
             f"Found inconsistent numbers of samples: {other_name} has "
             f"{len(other_columns)} rows and {name} has {len(columns)}. "
             "Pass one row per sample in each."
         )
-    first, second = index_of(other), index_of(data)
-    differ = first is not None and second is not None and not first.equals(second)
-    if differ and first.isin(second).all() and second.isin(first).all():
-        raise ValueError(
+    if _is_shuffled(index_of(other), index_of(data)):
+        message = (
             f"The indexes of {other_name} and {name} hold the same labels in different "
             f"orders. Use {name}.loc[{other_name}.index] to pair rows by label, or "
             f"{name}.to_numpy() to pair them by position."
         )
+        if not trust_order:
+            raise ValueError(message)
+        warnings.warn(
+            f"{message} They are paired by position.", UserWarning, stacklevel=2
+        )
     return columns
+
+
+def _is_shuffled(first: Any, second: Any) -> bool:
+    """Whether nearly all labels are shared, but not in one order. A shift is not."""
+    if first is None or second is None or first.equals(second):
+        return False
+    first, second, n = first[first.isin(second)], second[second.isin(first)], len(first)
+    return min(len(first), len(second)) >= min(0.9 * n, n - 1) and not first.equals(
+        second
+    )
 
 
 def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
@@ -101,7 +135,7 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
             [_cells(sample, column) for sample in samples], dtype=object
         )
         values[:, column] = read_cells(cells, True, "X")[0]
-    return replace(tables[0], values=values, name="X"), groups
+    return replace(tables[0], values=values, name="X", kinds=None), groups
 
 
 def _cells(data: Any, column: int) -> Array:
@@ -150,12 +184,20 @@ def _read_array(data: Any, name: str) -> Columns:
 
 def _stack(series: list[Any], n: int, name: str, labels: Any = None) -> Columns:
     values = np.empty((n, len(series)), order="F")
-    columns = Columns(values, np.zeros(len(series), bool), name, labels)
+    columns = Columns(
+        values, np.zeros(len(series), bool), name, labels, np.empty(len(series), object)
+    )
     for position, column in enumerate(series):
         cells = column if isinstance(column, np.ndarray) else column.to_numpy()
-        values[:, position], columns.categorical[position] = read_cells(
-            cells, is_categorical(column), columns.describe(position)
-        )
+        if (levels := ordered_levels(column)) is None:
+            read = read_cells(cells, is_categorical(column), columns.describe(position))
+        else:
+            codes = {level: code for code, level in enumerate(levels)}
+            read = Cells(
+                np.array([codes.get(cell, np.nan) for cell in column]), ORDERED
+            )
+        values[:, position], columns.kinds[position] = read
+        columns.categorical[position] = read.kind in ("category", DIGITS)
     return columns
 
 
@@ -173,17 +215,19 @@ def _check_shape(columns: Columns) -> None:
         )
 
 
-def _check_finite(columns: Columns, allow_gaps: bool) -> None:
+def _checked_finite(columns: Columns, allow_gaps: bool, is_ranked: bool) -> Columns:
     values = columns.values
     stored = values.data if sparse.issparse(values) else values
     with np.errstate(all="ignore"):
         if stored.dtype.kind != "f" or np.isfinite(stored.sum()):
-            return
-    faults = [("infinity", np.isinf(stored), "Replace it with a finite value")]
+            return columns
+    is_infinite = np.isinf(stored)
+    faults = [("infinity", is_infinite, "Replace it with a finite value")] * (
+        not is_ranked
+    )
     if not allow_gaps:
-        faults += [
-            ("NaN (a missing value)", np.isnan(stored), "Drop or fill those rows")
-        ]
+        gaps = "NaN (a missing value, or text among numbers)"
+        faults += [(gaps, np.isnan(stored), "Drop or fill those rows")]
     for fault, marks, cure in faults:
         if marks.any():
             if sparse.issparse(values):
@@ -196,3 +240,13 @@ def _check_finite(columns: Columns, allow_gaps: bool) -> None:
                 f"Input {columns.describe(column)} contains {fault} in "
                 f"{counts[column]} of its {len(columns)} rows. {cure}."
             )
+    if not is_infinite.any():
+        return columns
+    values = values.astype(float)  # a copy
+    stored = values.data if sparse.issparse(values) else values
+    # Any value beyond all the others has the same rank.
+    largest = np.abs(stored[np.isfinite(stored)]).max(initial=0)
+    stored[is_infinite] = np.sign(stored[is_infinite]) * min(
+        1.001 * largest + 1, np.finfo(float).max
+    )
+    return replace(columns, values=values)

@@ -23,13 +23,20 @@ class Survey:
 
     @classmethod
     def read(
-        cls, sample_weight: Any, groups: Any, other: Any, other_columns: Columns
+        cls,
+        sample_weight: Any,
+        groups: Any,
+        other: Any,
+        other_columns: Columns,
+        **reading: bool,
     ) -> tuple["Survey", Array | slice]:
         """The survey, and the rows that it keeps: those with any weight."""
         n, weights, clusters = len(other_columns), None, None
         rows: Array | slice = slice(None)
         if sample_weight is not None:
-            column = read_beside(sample_weight, "sample_weight", other, other_columns)
+            column = read_beside(
+                sample_weight, "sample_weight", other, other_columns, **reading
+            )
             weights = _checked_weights(column)
             if not weights.all():
                 rows = np.flatnonzero(weights)

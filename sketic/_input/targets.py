@@ -22,6 +22,10 @@ def read_target(y: Columns, target: str, instead: str) -> Columns:
     values, categorical = np.array(y.dense(), order="F"), y.categorical.copy()
     for position, column in enumerate(values.T):
         name = y.describe(position)
+        if y.dual[position] and (
+            target == "continuous" or column.max() >= _MOST_CLASSES
+        ):
+            categorical[position] = False
         if target == "continuous" and categorical[position]:
             raise ValueError(f"{name} holds categories, not numbers. Use {instead}.")
         if target == "continuous":

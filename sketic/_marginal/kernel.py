@@ -54,6 +54,7 @@ class Kernels:
             return self
         return Kernels(self.weights[picked], self.matrices[picked], self.scales[picked])
 
+    @cached_property
     def symmetrised(self) -> tuple[Array, Array]:
         """Roots of the kernels, and symmetric matrices with their eigenvalues."""
         # Interpolated weights can be negative, so the kernel is the one to factorise.
@@ -64,6 +65,6 @@ class Kernels:
     @cached_property
     def modes(self) -> tuple[Array, Array]:
         """Rising eigenvalues, and eigenfunctions times their roots. The last is 1."""
-        roots, symmetric = self.symmetrised()
+        roots, symmetric = self.symmetrised
         values, vectors = np.linalg.eigh(symmetric)
         return values, roots @ vectors

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from .._input.encoding import row_codes
 from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
+from .._utils.memory import check_memory
 from .quadrature import N_NODES, PANEL_WIDTH, panel_sizes
 from .scale import median_positive
 
@@ -52,6 +53,11 @@ class Line:
         sizes = panel_sizes(self.points, PANEL_WIDTH * np.sqrt(bandwidth))
         return int(np.minimum(sizes, N_NODES).sum())
 
+    is_one_column = True
+
+    def as_coordinates(self, memory_limit: float) -> "Line":
+        return self
+
     def as_points(self) -> "PointSet":
         return PointSet(self.points[:, None], self.index, scale=1.0)
 
@@ -63,6 +69,32 @@ class Line:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Categories beside the points, with too many levels to be coordinates."""
+
+    codes: Array  # (sites, categories)
+    mismatch: float  # what each adds to a squared distance
+
+    def take(self, sites: Array) -> "Levels":
+        return replace(self, codes=self.codes[sites])
+
+    def distances(self, first: Array | slice, second: Array) -> Array:
+        differ = self.codes[first][:, None] != self.codes[second]
+        return self.mismatch * differ.sum(axis=2)
+
+    def remoteness(self) -> Array:
+        """The squared distance from the mean row, less a constant."""
+        shares = sum(np.bincount(codes)[codes] for codes in self.codes.T) / len(
+            self.codes
+        )
+        return self.mismatch * (self.codes.shape[1] - shares)
+
+    def flags(self) -> Array:
+        flags = [codes[:, None] == np.arange(codes.max() + 1) for codes in self.codes.T]
+        return np.hstack(flags) * np.sqrt(self.mismatch / 2)
+
+
 @dataclass(eq=False)
 class PointSet:
     """Any sites between which a distance is defined."""
@@ -72,15 +104,18 @@ class PointSet:
     metric: Any = "sqeuclidean"
     scale: float | None = None  # None stands for the median
     option: str = "metric"  # the name to blame in an error
+    levels: Levels | None = None
 
     @classmethod
-    def of(cls, rows: Array, metric: Any, *options: Any) -> "PointSet":
+    def of(
+        cls, rows: Array, metric: Any, *options: Any, levels: Any = None
+    ) -> "PointSet":
         """The distinct rows, from the centre outwards."""
         if metric == "precomputed":
             everyone = cls(rows, np.arange(len(rows)), metric, *options)
             order = _centre_first(rows.sum(axis=1))
             return everyone.on_sites(order, inverse(order))
-        index = row_codes(rows)
+        index = row_codes(rows if levels is None else np.hstack([rows, levels.codes]))
         counts, one_each = np.bincount(index), np.empty(index.max() + 1, np.intp)
         one_each[index] = np.arange(len(rows))
         remoteness = counts.max() - counts
@@ -88,15 +123,34 @@ class PointSet:
             offsets = rows[one_each]
             offsets -= counts @ offsets / len(rows)
             remoteness = np.vecdot(offsets, offsets)
+        if levels is not None:
+            remoteness += levels.remoteness()[one_each]
         order = _centre_first(remoteness)
-        return cls(rows[one_each[order]], inverse(order)[index], metric, *options)
+        everyone = replace(cls(rows, index, metric, *options), levels=levels)
+        return everyone.on_sites(one_each[order], inverse(order)[index])
 
     def on_sites(self, sites: Array, index: Array) -> "PointSet":
         """Samples that lie at ``sites[index]``."""
         points = self.points[sites]
         if self.metric == "precomputed":
             points = points.take(sites, axis=1)
-        return replace(self, points=points, index=index)
+        levels = self.levels and self.levels.take(sites)
+        return replace(self, points=points, index=index, levels=levels)
+
+    def as_coordinates(self, memory_limit: float) -> "PointSet":
+        """With a flag for each level, for the methods that move points."""
+        if self.levels is None:
+            return self
+        n_flags = (self.levels.codes.max(axis=0) + 1).sum()
+        cure = "Use method='auto' with categories of many levels"
+        check_memory(32 * len(self.points) * n_flags, memory_limit, cure)
+        return replace(
+            self, points=np.hstack([self.points, self.levels.flags()]), levels=None
+        )
+
+    @property
+    def is_one_column(self) -> bool:
+        return self.levels is None and self.points.shape[1] == 1
 
     @property
     def keys(self) -> Array:
@@ -117,7 +171,7 @@ class PointSet:
     def measured(self) -> tuple[Array, float]:
         """The distances between sites over the scale, and the scale."""
         if self.metric in EUCLIDEAN:
-            condensed = _squared_distances(self.points)
+            condensed = self._with_levels(_squared_distances(self.points))
             if self.metric == "neighbors":
                 condensed = _neighbor_ranks(squareform(condensed), self.counts)
         else:
@@ -149,11 +203,15 @@ class PointSet:
         """In units of the scale, with the few farthest rows moved inwards."""
         if self.metric != "sqeuclidean":
             return self
-        points = self.points / np.sqrt(self.estimated_scale(rng))
+        scale = self.estimated_scale(rng)
+        points = self.points / np.sqrt(scale)
         radii = np.sqrt(np.vecdot(points, points))
         most = max(RADIUS, np.quantile(radii[self.index], _NEARLY_ALL, method="lower"))
         points *= (most / np.maximum(radii, most))[:, None]
-        return replace(self, points=points, scale=1.0)
+        levels = self.levels and replace(
+            self.levels, mismatch=self.levels.mismatch / scale
+        )
+        return replace(self, points=points, scale=1.0, levels=levels)
 
     def distances(self, first: Array | slice, second: Array) -> Array:
         """Between two sets of sites, over the scale, which must be known."""
@@ -166,9 +224,21 @@ class PointSet:
             self.metric != "sqeuclidean"
             or left.shape[1] < limits.FEWEST_COLUMNS_FOR_PRODUCT
         ):
-            return cdist(left, right, self.metric) / self.scale
-        squares = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
-        return np.maximum(squares - 2 * left @ right.T, 0) / self.scale
+            distances = cdist(left, right, self.metric)
+        else:
+            squares = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
+            distances = np.maximum(squares - 2 * left @ right.T, 0)
+        if self.levels is not None:
+            distances += self.levels.distances(first, second)
+        return distances / self.scale
+
+    def _with_levels(self, condensed: Array) -> Array:
+        if self.levels is not None:
+            codes = self.levels.codes
+            condensed += pdist(codes, "hamming") * (
+                codes.shape[1] * self.levels.mismatch
+            )
+        return condensed
 
     def _plain_distances(self) -> Array:
         if self.metric == "categorical":
@@ -176,7 +246,7 @@ class PointSet:
         if self.metric == "precomputed":
             return squareform(self.points, checks=False)
         try:
-            distances = pdist(self.points, self.metric)
+            distances = self._with_levels(pdist(self.points, self.metric))
         except ValueError as error:
             raise ValueError(
                 f"{self.option}={self.metric!r} failed: {error}. Use a SciPy metric "

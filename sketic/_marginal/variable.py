@@ -8,7 +8,7 @@ import numpy as np
 
 from .._input.blocks import centred_within, ranks_within
 from .._input.columns import Columns
-from .._input.encoding import fill_gaps, indicators
+from .._input.encoding import fill_gaps, indicators, n_indicators, row_codes
 from .._input.options import VariableOptions
 from .._utils import limits
 from .._utils.arrays import Array
@@ -18,7 +18,7 @@ from .landmarks import landmarks
 from .marginal import Marginal
 from .random_features import FeatureMap
 from .scale import median_squared_gap
-from .support import EUCLIDEAN, Line, PointSet, Support
+from .support import EUCLIDEAN, Levels, Line, PointSet, Support
 
 _FEATURE_DIMENSIONS = 20  # principal components kept; the features' error grows in them
 _KERNEL_LOST = 1e-3  # of a kernel's squared norm, so that much of a z-score's square
@@ -57,7 +57,12 @@ class Variable:
         exact = self._once(key, self._sites)
         if method != "landmarks":
             return exact
-        return self._once((*key, count), lambda: landmarks(exact, count, self.rng()))
+        return self._once(
+            (*key, count),
+            lambda: landmarks(
+                exact.as_coordinates(options.memory_limit), count, self.rng()
+            ),
+        )
 
     def takes_features(self, method: str) -> bool:
         """One column, categories and a few distinct rows are cheaper left exact."""
@@ -124,6 +129,7 @@ class Variable:
 
     def _of_features(self) -> Marginal:
         options, support = self.options, self.support()
+        support = support.as_coordinates(options.memory_limit)
         if options.metric != "sqeuclidean" or isinstance(support, Line):
             raise ValueError(
                 f"method='random_features' needs metric_{options.suffix}='sqeuclidean';"
@@ -185,8 +191,10 @@ def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
     if scale is not None and options.metric == "sqeuclidean":
         points, scale = points * (unit / np.sqrt(scale)), 1.0
     if is_text.any() or filled is not numbers:
-        flags, owners = indicators(columns)
-        cure = "Drop the categorical columns that are identifiers"
+        is_wide = n_indicators(columns) > limits.MOST_LEVELS_AS_POINTS
+        narrow = np.flatnonzero(~is_wide)
+        flags, owners = indicators(columns.take(narrow))
+        cure = "Drop some of the categorical columns"
         check_memory(24 * len(columns) * len(owners), options.memory_limit, cure)
         # A mismatch of levels weighs as much as an average numeric column, and a gap
         # lies one median distance off its own.
@@ -196,7 +204,14 @@ def _euclidean_sites(columns: Columns, options: VariableOptions) -> Support:
         for place, column in enumerate(np.flatnonzero(~is_text)):
             if (gaps := np.isnan(numbers[:, place])).any():
                 squares[column] = median_squared_gap(np.sort(points[~gaps, place]))
-        points = np.hstack([points, flags.toarray() * np.sqrt(squares[owners])])
+        points = np.hstack([points, flags.toarray() * np.sqrt(squares[narrow[owners]])])
+        if is_wide.any():
+            codes = np.column_stack(
+                [row_codes(own[:, None]) for own in columns.values.T[is_wide]]
+            )
+            levels = Levels(codes, 2 * squares[is_wide.argmax()])
+            points = points if points.size else np.zeros((len(points), 1))
+            return PointSet.of(points, options.metric, scale, levels=levels)
         if columns.width == 1:
             points, scale = points / np.sqrt(squares[0]), 1.0
     varying = np.flatnonzero((points != points[0]).any(axis=0))

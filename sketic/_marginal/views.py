@@ -43,13 +43,15 @@ _MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
 # As powerful as the whole kernel.
 _TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
-_MOST_LEVELS_AS_POINTS = 32  # each is a coordinate; the column views keep more
+_MOST_LEVELS_WITHOUT_ORDER = 10  # more, if they are numbers as text, are ranked too
 
 
 def as_points(table: Columns) -> Columns:
     """With few enough levels to be coordinates. A category alone needs none."""
     return (
-        table if table.width == 1 else pool_levels(table, most=_MOST_LEVELS_AS_POINTS)
+        table
+        if table.width == 1
+        else pool_levels(table, most=limits.MOST_LEVELS_AS_POINTS)
     )
 
 
@@ -62,8 +64,11 @@ class Views:
         self.places, self.n = inverse(order), len(order)
         self.blocks = None if blocks is None else blocks[order]
         self.variable = variable.take_rows(order)
-        self.table = pool_levels(self.variable.dense_columns())
-        self.numeric = np.flatnonzero(~self.table.categorical)
+        self._unpooled = self.variable.dense_columns()
+        self.table = pool_levels(self._unpooled)
+        n_codes = self._unpooled.values.max(axis=0) + 1 if self.table.dual.any() else 0
+        is_ordered = self.table.dual & (n_codes > _MOST_LEVELS_WITHOUT_ORDER)
+        self.numeric = np.flatnonzero(~self.table.categorical | is_ordered)
         # With the root of n cosines, a z-score still grows as the root of n.
         count = min(int(self.n**0.5), _MOST_FINEST // max(len(self.numeric), 1))
         self._cosines = _COSINES | {
@@ -76,7 +81,7 @@ class Views:
 
     @cached_property
     def _ranks(self) -> Array:
-        return ranks(self.table.take(self.numeric).values)
+        return ranks(self._unpooled.take(self.numeric).values)
 
     @cached_property
     def _neighbors(self) -> Neighbors:

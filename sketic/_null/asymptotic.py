@@ -57,7 +57,7 @@ class Profile(NamedTuple):
             of_gaps = level_step(np.column_stack([share, 1 - share]))
             has_gaps = np.isnan(group.run_ranks[:, -1])
             step = np.maximum(number_step(places, present), of_gaps * has_gaps)
-        spectrum = np.linalg.eigvalsh(kernels.symmetrised()[1])[:, :-1]
+        spectrum = np.linalg.eigvalsh(kernels.symmetrised[1])[:, :-1]
         return cls.of(spectrum, kernels.matrices - 1, kernels.weights, step)
 
     @property

@@ -36,7 +36,7 @@ def profile(variable: Variable, marginal: Marginal, method: str) -> Profile:
     step: Any = 0.0
     if not isinstance(support, Line) and support.metric == "categorical":
         step = level_step(support.weights)
-    elif support.points.size == len(support.weights):
+    elif support.is_one_column:
         order = np.argsort(support.points.ravel())
         step = number_step(support.points.ravel()[order], support.weights[order])
     return Profile.of(spectrum, kernel, weights, step)
@@ -56,7 +56,7 @@ def _is_like_screening(variable: Variable) -> bool:
         return options.scale is None and len(support.counts) <= limits.MOST_LEVELS
     is_bounded = options.marginals != "raw" or len(support.weights) == 2
     is_plain = options.metric == "sqeuclidean" and options.scale is None
-    return is_plain and is_bounded and support.points.size == len(support.weights)
+    return is_plain and is_bounded and support.is_one_column
 
 
 class SampleNull:

@@ -1,13 +1,18 @@
 """Normalised ETIC between the columns of one table."""
 
+from functools import cached_property
+
 import numpy as np
 
+from .._criteria.criteria import Etic
 from .._criteria.effect_size import normalised
 from .._criteria.tables import Target, solve_alone, solve_tables, suits_tables
 from .._input.columns import Columns, as_slice
 from .._input.encoding import pool_levels
 from .._input.options import Options
+from .._marginal.groups import Group
 from .._marginal.ranker import Ranker
+from .._null.asymptotic import Profile
 from .._utils.arrays import Array
 
 
@@ -52,3 +57,19 @@ class DependenceMatrix:
                 part = group.take(as_slice(picked))
                 values[part.columns] = target.statistics(part, self.table)
         return normalised(values, self.norms * self.norms[column]), target.converged
+
+    def chance(self, column: int, wanted: Array) -> Array:
+        """The mean of ``row`` under independence, from ETIC's second-order term."""
+        means = np.zeros(len(wanted))
+        if column in self.places:
+            own, position = self.places[column]
+            rates = self._spectra[own][position.start % len(self._spectra[own])]
+            for group, spectra in self._spectra.items():
+                if wanted[group.columns].any():
+                    weights = Etic.null_weights(spectra, rates[None])
+                    means[group.columns] = weights.sum(axis=1) / (len(self.table) - 1)
+        return normalised(means, self.norms * self.norms[column])
+
+    @cached_property
+    def _spectra(self) -> dict[Group, Array]:
+        return {group: Profile.of_group(group).spectrum for group in self.groups}

@@ -3,32 +3,27 @@
 from typing import Any
 
 from .._input.options import Options
-from .._input.targets import read_target
+from .._input.repeats import warn_if_repeated
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, draw_seed
 from .._utils.docs import documented
 from .._utils.parallel import Workers
-from .screen import (
-    BANDWIDTH_X,
-    CLASS_BANDWIDTH,
-    NUMBER_BANDWIDTH,
-    TOL,
-    read_screening,
-    screen,
-)
+from .problem import Problem
+from .scoring import BANDWIDTH_X, CLASS_BANDWIDTH, NUMBER_BANDWIDTH, TOL, Scorer
 
 
 def _score(
     X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
 ) -> tuple[Array, Array]:
     options, workers = Options.pick(named), Workers(named["n_jobs"], named["verbose"])
-    table, labels, blocks = read_screening(X, y, named["blocks"])
-    labels = read_target(labels, target, instead)
-    seed = draw_seed(named["random_state"])
-    result = screen(table, labels, options, blocks, seed, workers)
-    warn_unless(result.converged)
-    return result.scores, result.pvalues
+    problem = Problem.read(X, y, named["blocks"], is_ranked=options.is_ranked)
+    warn_if_repeated([problem.table, problem.target])
+    evidence = Scorer(
+        named, target, instead, draw_seed(named["random_state"]), workers
+    )(problem)[0]
+    warn_unless(evidence.converged)
+    return evidence.scores, evidence.pvalues
 
 
 @documented
@@ -66,7 +61,8 @@ def etic_classif(
     Returns
     -------
     scores : ndarray of shape (n_features,)
-        Minus the base-10 logarithm of the p-value, which does not underflow.
+        Minus the base-10 logarithm of the p-value, down to a p-value of 1e-4. From 1e-8
+        on, they follow the effect size instead.
     pvalues : ndarray of shape (n_features,)
         1 for a constant or an identifier. They have no floor, so they suit
         ``SelectFdr`` over thousands of columns.

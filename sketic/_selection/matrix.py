@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .._criteria.explained import less_chance
 from .._input.blocks import read_blocks
 from .._input.columns import Columns
 from .._input.frames import as_frame, frame_like
 from .._input.given import read_given
 from .._input.options import Options
 from .._input.readers import read_columns
+from .._input.repeats import warn_if_repeated
 from .._input.time_order import check_columns_exchangeable
 from .._null.multiplicity import CORRECTIONS, corrected
 from .._solver.ladder import warn_unless
@@ -21,7 +23,8 @@ from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .adjusted_matrix import adjusted_matrix
 from .dependence import DependenceMatrix
-from .screen import TOL, screen
+from .scoring import TOL
+from .screen import screen
 
 
 @documented
@@ -41,7 +44,7 @@ def pairwise_etic(
     random_state: Seed = 0,
     verbose: int = 0,
 ) -> Any:
-    """Normalised ETIC between each two columns of a table.
+    """Normalised ETIC between each two columns of a table, with chance taken out.
 
     Parameters
     ----------
@@ -85,7 +88,10 @@ def pairwise_etic(
     options = Options.pick(
         locals() | {"bandwidth_x": bandwidth, "bandwidth_y": bandwidth}
     )
-    workers, table = Workers(n_jobs, verbose), read_columns(X, "X", allow_gaps=True)
+    workers, table = (
+        Workers(n_jobs, verbose),
+        read_columns(X, "X", allow_gaps=True, is_ranked=options.is_ranked),
+    )
     n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
     check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
     if correction is not None:
@@ -97,6 +103,8 @@ def pairwise_etic(
     seed, has_rest = draw_seed(random_state), is_word(given, "rest")
     if return_pvalues and (given is None or has_rest):
         check_columns_exchangeable(X, table, read_blocks(blocks, X, table))
+    if return_pvalues:
+        warn_if_repeated([table])
     if given is None and blocks is None:
         values, pvalues = _plain(
             table, options, seed if return_pvalues else None, workers
@@ -133,11 +141,12 @@ def _row(
     """One column against those after it; its p-values start on the diagonal."""
     table, positions = matrix.table, np.arange(matrix.table.width)
     values, converged = matrix.row(column, positions > column)
+    values = less_chance(values, matrix.chance(column, positions > column))
     pvalues = np.zeros(0 if seed is None else table.width)
     if seed is not None:
-        sides = table.take(positions[column:]), table.take([column])
-        result = screen(*sides, matrix.options, None, seed, Workers(1))
-        pvalues[column:] = result.pvalues
+        target = [(table.take([column]), matrix.options)]
+        result = screen(table.take(positions[column:]), target, None, seed, Workers(1))
+        pvalues[column:] = result.pvalues[0]
     return values, pvalues, converged
 
 

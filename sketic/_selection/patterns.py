@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._criteria.criteria import Criterion
+from .._criteria.levels import LevelSums
 from .._criteria.tables import Target
 from .._input.columns import Columns
 from .._marginal.groups import Group, entry_sums
@@ -21,10 +22,10 @@ from .._utils.arrays import Array
 
 @dataclass(eq=False)
 class RawPattern:
-    """A column that goes through the general solver."""
+    """A column that has no table, and is scored on orders of the target."""
 
     profiles: list[Profile]
-    criterion: Criterion
+    criterion: Criterion | LevelSums
     orders: Orders
 
 

@@ -6,24 +6,31 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import false_discovery_control
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._adjustment.adjusted import adjust
+from .._adjustment.coordinates import Coordinates
 from .._criteria.criteria import Etic
 from .._criteria.sample import Sample
+from .._independence.conditional import compared
+from .._independence.residual_results import z_score
+from .._input.columns import Columns
 from .._input.encoding import pool_levels
 from .._input.frames import as_frame, frame_like, frame_values
 from .._input.options import Options
 from .._input.readers import as_array
-from .._input.targets import read_target, reread_target
+from .._input.repeats import warn_if_repeated
+from .._input.targets import reread_target
+from .._null.multiplicity import corrected
 from .._null.permutation import score_sample
 from .._solver.ladder import warn_unless
-from .._utils.arrays import Array, inverse, tied_levels
+from .._utils.arrays import Array, inverse
 from .._utils.checks import (
     Seed,
     check_choice,
+    check_count,
     check_positive,
     draw_seed,
     is_integer,
@@ -34,16 +41,9 @@ from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
-from .joint import eliminate
-from .nonredundant import pick_nonredundant
-from .screen import (
-    BANDWIDTH_X,
-    CLASS_BANDWIDTH,
-    NUMBER_BANDWIDTH,
-    TOL,
-    read_screening,
-    screen,
-)
+from .problem import Problem
+from .scoring import TOL, Scorer, basis_of, resolved
+from .strategies import STRATEGIES, Selection, Strategy
 
 
 @documented
@@ -56,19 +56,25 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
     Parameters
     ----------
-    k : int, float or "all", default=10
-        How many columns to keep: a count, or a share in (0, 1].
+    k : int, float, "all" or "auto", default=10
+        How many columns to keep: a count, or a share in (0, 1]. ``"auto"`` needs
+        ``strategy="conditional"``, and stops when no column adds anything.
     fdr : float, default=None
         Instead of ``k``, keep the columns that Benjamini-Hochberg accepts at this
         false discovery rate. For ``strategy="marginal"`` only.
-    strategy : {"marginal", "nonredundant", "joint"}, default="marginal"
+    strategy : {"marginal", "nonredundant", "conditional", "joint"}, default="marginal"
         ``"marginal"`` scores each column alone. ``"nonredundant"`` adds one column at
         a time, weighing its score against its dependence on those already chosen.
-        ``"joint"`` drops columns by the gradient of ETIC on all of them together, and
-        so finds those that matter only in combination.
+        ``"conditional"`` adds the column that says most given those chosen, and drops
+        any that later ones explain. ``"joint"`` drops columns by the gradient of ETIC
+        on all of them together, and so finds those that matter only in combination.
+    alpha : float, default=0.05
+        For ``"conditional"``: roughly the chance that a step takes any useless column.
+    n_resamples : int, default=0
+        How many random halves of the rows to select from again, for ``stability_``.
     target : {"auto", "classes", "continuous"}, default="auto"
-        ``"auto"`` reads as classes anything but numbers, and whole numbers with at
-        most ``min(100, 2 * sqrt(n_samples))`` distinct values.
+        ``"auto"`` reads text and categories as classes, fractions as numbers, and whole
+        numbers and ordered categories both ways, with one valid p-value.
     keep : list of str or int, default=None
         Names or positions of columns that are always kept. They count towards ``k``.
     bandwidth_x, bandwidth_y : float or "auto", default="auto"
@@ -80,20 +86,32 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
     Attributes
     ----------
+    results_ : dict of arrays
+        One row for each column, ready for ``pandas.DataFrame``: ``name``, ``read_as``,
+        ``effect_size`` (the share of the target that it explains, with chance taken
+        out), ``pvalue``, ``qvalue`` (by Benjamini-Hochberg), ``score``, ``rank`` and
+        ``kept``. All but the last two are of the column alone, in every strategy.
+        ``"conditional"`` adds ``step_pvalue``, and ``n_resamples`` adds ``stability``.
     scores_ : ndarray of shape (n_features,)
-        Minus the base-10 logarithm of each column's own p-value, in every strategy.
+        Minus the base-10 logarithm of each column's own p-value, down to a p-value of
+        1e-4. From 1e-8 on, they follow the effect size instead.
     statistics_ : ndarray of shape (n_features,)
-        Each column's ETIC with the target.
+        Each column's ETIC with the target. After a regression on ``given``, or with
+        weights, its effect size.
     pvalues_ : ndarray of shape (n_features,)
-        1 for a constant or an identifier.
+        Each column's own, in every strategy. 1 for a constant or an identifier.
     ranking_ : ndarray of shape (n_features,)
         Each column's rank in the strategy; 1 is best. Ties go to the larger
         statistic, then to the earlier column.
     step_scores_ : ndarray of shape (k,)
-        For ``"nonredundant"``, the score of each column when it was chosen. Where it
-        falls off, further columns add little.
+        For ``"nonredundant"``, the score of each column when it was chosen. For
+        ``"conditional"``, minus the base-10 logarithm of its p-value then, which is too
+        small since the column was picked for it.
+    stability_ : ndarray of shape (n_features,)
+        With ``n_resamples``, the share of the halves in which each column is kept.
     target_type_ : {"classes", "continuous", "mixed"}
-        How the target was read.
+        How the target was read. If both ways, the way in which the table says most of
+        it, which the effect sizes and the strategies use.
     n_iter_ : int
         The most Sinkhorn iterations that a column took.
     {features_in}
@@ -117,6 +135,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     _: KW_ONLY
     fdr: float | None = None
     strategy: str = "marginal"
+    alpha: float = 0.05
+    n_resamples: int = 0
     target: str = "auto"
     keep: Any = None
     bandwidth_x: float | str = "auto"
@@ -135,7 +155,14 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any, blocks: Any = None) -> "ETICSelector":
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        blocks: Any = None,
+        given: Any = None,
+        sample_weight: Any = None,
+    ) -> "ETICSelector":
         """Score and rank the columns of ``X``.
 
         Parameters
@@ -145,69 +172,102 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             Classes or numbers, without gaps. With several targets a column gets its
             smallest p-value, times their number.
         blocks : array-like of shape (n_samples,), default=None
-            Batches or sites. Only dependence within them counts. Not for ``"joint"``.
-        {returns_self}
+            Batches or sites. Only dependence within them counts.
+        {given, sample_weight, returns_self}
+
+        Notes
+        -----
+        With a ``given`` that is not wholly discrete, or with weights, each column has
+        the test of :class:`ConditionalTest`, and the options of ETIC are not used.
+        ``"joint"`` takes none of the three.
         """
-        self._check_options(blocks)
+        metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
+        self._check_options(metadata)
         workers = Workers(self.n_jobs, self.verbose)
         require_table(X)
-        table, labels, codes = read_screening(X, y, blocks)
-        other = "classes" if self.target == "continuous" else "continuous"
-        labels = read_target(labels, self.target, f"target={other!r}")
-        classes = labels.categorical
-        options = self._options(
-            BANDWIDTH_X, CLASS_BANDWIDTH if classes.all() else NUMBER_BANDWIDTH
+        problem = self._read(X, y, metadata)
+        kept, width = problem.table.positions(self.keep, "keep"), problem.table.width
+        k = (
+            None
+            if self.fdr or is_word(self.k, "auto")
+            else _count(self.k, width, len(kept))
         )
-        kept = table.positions(self.keep, "keep")
-        k = len(kept) if self.fdr else _count(self.k, table.width, len(kept))
+        if self.n_resamples and problem.survey.n < 4:
+            raise ValueError("n_resamples needs at least 4 rows, to have halves of 2.")
         validate_data(self, X, y, skip_check_array=True)
+        warn_if_repeated([problem.table, problem.target])
+        other = "classes" if self.target == "continuous" else "continuous"
         seed = draw_seed(self.random_state)
-        result = screen(table, labels, options, codes, seed, workers)
-        self.scores_, self.pvalues_ = result.scores, result.pvalues
-        self.statistics_, self.n_iter_ = result.statistics, result.n_iter
-        keys = [-tied_levels(key, 1e-6) for key in (self.statistics_, self.scores_)]
-        order, converged = _put_first(kept, np.lexsort(keys)), True
-        self.__dict__.pop("step_scores_", None)
-        if self.fdr is not None:
-            accepted = false_discovery_control(self.pvalues_) <= self.fdr
-            accepted[kept] = True
-            k = int(accepted.sum())
-        elif self.strategy == "nonredundant":
-            chosen, self.step_scores_, converged = pick_nonredundant(
-                table, order, self.scores_, k, len(kept), codes, seed
-            )
-            order = _put_first(chosen, order)
-        elif self.strategy == "joint":
-            options = self._options(1.0, 1.0)
-            order, converged = eliminate(table, labels, k, kept, options, seed, workers)
-        warn_unless(result.converged and converged)
-        self._seed, self._k = seed, k
-        self._note_metadata(blocks=blocks)
-        self._target_is_class = classes
-        self.target_type_ = (
-            "classes" if classes.all() else "mixed" if classes.any() else "continuous"
+        scorer = Scorer(
+            self.get_params(), self.target, f"target={other!r}", seed, workers
         )
-        self.ranking_ = inverse(order) + 1
+        strategy = Strategy(self.strategy, k, self.fdr, self.alpha, kept, scorer)
+        selection, stability, converged = strategy.select(problem), None, True
+        if self.n_resamples:
+            stability, converged = strategy.stability(problem, self.n_resamples)
+        warn_unless(selection.evidence.converged and converged)
+        self._seed = seed
+        self._note_metadata(**metadata)
+        self._store(problem.table, selection, stability)
         return self
 
-    def _check_options(self, blocks: Any) -> None:
-        check_choice("strategy", self.strategy, ("marginal", "nonredundant", "joint"))
+    def _read(self, X: Any, y: Any, metadata: dict[str, Any]) -> Problem:
+        is_ranked = resolved(self.get_params(), 1.0, 1.0).is_ranked
+        return Problem.read(X, y, **metadata, is_ranked=is_ranked, trust_order=True)
+
+    def _check_options(self, metadata: dict[str, Any]) -> None:
+        check_choice("strategy", self.strategy, STRATEGIES)
         check_choice("target", self.target, ("auto", "classes", "continuous"))
+        check_positive("alpha", self.alpha, below=1)
+        check_count("n_resamples", self.n_resamples, 0)
         if self.fdr is not None:
             check_positive("fdr", self.fdr, below=1)
             if self.strategy != "marginal":
                 raise ValueError(
                     f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k."
                 )
-        if blocks is not None and self.strategy == "joint":
+        elif is_word(self.k, "auto") and self.strategy != "conditional":
             raise ValueError(
-                "strategy='joint' cannot use blocks. Use 'marginal' or 'nonredundant'."
+                f"k='auto' needs strategy='conditional'; got {self.strategy!r}. To "
+                "keep every column that is related to y, use fdr."
             )
+        for name, value in metadata.items():
+            if value is not None and self.strategy == "joint":
+                raise ValueError(
+                    f"strategy='joint' cannot use {name}. Use another strategy."
+                )
 
-    def _options(self, auto_x: float, auto_y: float) -> Options:
-        automatic = {"bandwidth_x": auto_x, "bandwidth_y": auto_y}
-        chosen = {n: r for n, r in automatic.items() if is_word(vars(self)[n], "auto")}
-        return Options.pick(vars(self) | chosen)
+    def _store(self, table: Columns, selection: Selection, stability: Any) -> None:
+        evidence, target, order, self._k, steps = selection
+        self.scores_, self.pvalues_ = evidence.scores, evidence.pvalues
+        self.statistics_, self.n_iter_ = evidence.statistics, evidence.n_iter
+        classes = self._target_is_class = target.categorical
+        self.target_type_ = (
+            "classes" if classes.all() else "mixed" if classes.any() else "continuous"
+        )
+        ranking = inverse(order) + 1
+        self.results_ = {
+            "name": np.array(
+                table.labels or [f"x{c}" for c in range(table.width)], object
+            ),
+            "read_as": _read_as(table, evidence.varies),
+            "effect_size": evidence.effects,
+            "pvalue": self.pvalues_,
+            "qvalue": corrected(self.pvalues_, "fdr"),
+            "score": self.scores_,
+            "rank": ranking,
+            "kept": ranking <= self._k,
+        }
+        if self.strategy == "conditional" and steps is not None:
+            pvalues = self.results_["step_pvalue"] = np.full(table.width, np.nan)
+            pvalues[order[: len(steps)]] = np.maximum(10**-steps, np.finfo(float).tiny)
+        if stability is not None:
+            self.results_["stability"] = stability
+        for name, value in (("step_scores_", steps), ("stability_", stability)):
+            self.__dict__.pop(name, None)
+            if value is not None:
+                setattr(self, name, value)
+        self.ranking_ = ranking
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -236,7 +296,14 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             return kept.to_native()
         return frame_values(kept, len(frame))
 
-    def score(self, X: Any, y: Any, blocks: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        blocks: Any = None,
+        given: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
         """The z-score of ETIC between the selected columns, together, and ``y``.
 
         It uses bandwidths of 1 whatever the selector's, so that a search compares
@@ -247,15 +314,18 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The target.
-        blocks : array-like of shape (n_samples,), default=None
-            Required if ``fit`` was given blocks.
+        blocks, given, sample_weight : array-like, default=None
+            Each is required if ``fit`` had it. After a regression, the score is that of
+            :class:`ConditionalTest`.
         {returns_z_score}
         """
         picked = self.get_support(indices=True)
-        self._require_as_in_fit(blocks=blocks)
+        metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
+        self._require_as_in_fit(**metadata)
         require_table(X)
         validate_data(self, X, skip_check_array=True, reset=False)
-        table, labels, codes = read_screening(X, y, blocks)
+        problem = self._read(X, y, metadata)
+        table, labels, codes = problem.table, problem.target, problem.blocks
         if not len(picked):
             return 0.0
         marginals = "raw" if self.marginals == "raw" else "rank"
@@ -263,6 +333,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
         table = pool_levels(table.take(picked))
         labels = reread_target(labels, self._target_is_class)
+        if problem.needs_regression:
+            sides = [Coordinates(each, problem.survey) for each in (table, labels)]
+            return z_score(compared(adjust(basis_of(problem), sides)))
         sample = Sample.of((table, labels), options, self._seed, codes, is_within=True)
         return score_sample(sample, Etic, self.n_jobs)
 
@@ -275,7 +348,9 @@ def _count(k: Any, width: int, n_kept: int) -> int:
     elif is_number(k) and 0 < k <= 1:
         count = max(1, round(float(k) * width))
     else:
-        raise ValueError(f"k must be a count, a share in (0, 1] or 'all'; got {k!r}.")
+        raise ValueError(
+            f"k must be a count, a share in (0, 1], 'all' or 'auto'; got {k!r}."
+        )
     if count < n_kept:
         raise ValueError(f"keep names {n_kept} columns, more than k={k}. Raise k.")
     if count > width:
@@ -288,5 +363,14 @@ def _count(k: Any, width: int, n_kept: int) -> int:
     return min(count, width)
 
 
-def _put_first(first: Array, order: Array) -> Array:
-    return np.concatenate([first, order[~np.isin(order, first)]])
+def _read_as(table: Columns, varies: Array) -> Array:
+    kinds = (
+        np.full(table.width, "number", object)
+        if table.kinds is None
+        else table.kinds.copy()
+    )
+    for column in np.flatnonzero(~varies & table.categorical):
+        is_identifier = len(np.unique(table.values[:, column])) > 1
+        kinds[column] = "identifier" if is_identifier else "constant"
+    kinds[~varies & ~table.categorical] = "constant"
+    return kinds

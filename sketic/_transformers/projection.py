@@ -125,7 +125,7 @@ class ETICProjection(
             check_count(name, getattr(self, name), least)
         check_choice("target", self.target, ("auto", "classes", "continuous"))
         values = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
-        target = read_beside(y, "y", X, read_columns(values, "X"))
+        target = read_beside(y, "y", X, read_columns(values, "X"), trust_order=True)
         target = read_target(target, self.target, "another target")
         self._is_class, self._seed = target.categorical, draw_seed(self.random_state)
         rng = np.random.default_rng(self._seed)

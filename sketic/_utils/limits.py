@@ -37,6 +37,9 @@ MOST_SITES_FOR_EXACT_EFFECT = (
     1000  # the default test's effect size is quadratic in them
 )
 MOST_LEVELS = 255  # of a screened category, whose table has a row for each
+MOST_LEVELS_AS_POINTS = (
+    32  # beside other columns; more are compared as codes, or pooled
+)
 MOST_LEVELS_AS_FEATURES = 32  # the widest category of Z with more is centred out
 MOST_PRODUCTS_OF_RESIDUALS = 256  # of two views; wider ones keep principal components
 MOST_TESTS_OF_COLUMNS = 20_000  # with more pairs of columns, each has fewer views
@@ -53,5 +56,7 @@ FEWEST_ROWS_FOR_ASYMPTOTICS = 50  # the fewest at which simulations held the lev
 NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS = 0.1  # the same for the bandwidth
 MOST_ROWS_TO_PREFER_PERMUTING = 199  # a test's exact null is as quick up to here
 MOST_TABLES_ALWAYS_ENUMERATED = 256  # as quick as a first round of draws
+FEWEST_ROWS_TO_RANK_WITHIN = 16  # in the average row's block, for screening
+FEWEST_ROWS_PER_LEVEL = 5  # with fewer, a wide category is screened without a table
 FEWEST_ROWS_PER_CELL = 5  # of a numeric Z, for the exact test within its cells
 LEAST_COST_TO_STOP_EARLY = 1e9  # nanoseconds; a quicker null is drawn in full

@@ -1,0 +1,47 @@
+"""Noticing that rows were copied, which makes every p-value too small."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array, to_dense
+from .encoding import row_codes
+
+_MOST_COLUMNS = 16  # of each table, in the first look
+_LEAST_INFLATION = 1.3  # of a statistic's variance; it turns a level of 0.05 into 0.09
+_FEWEST_VALUES = 20  # of a column that counts as measured
+_BEYOND_CHANCE = 10  # times the equal rows that independent columns would give
+
+
+def warn_if_repeated(tables: Any) -> None:
+    """Discrete columns repeat by nature, so it takes a measured one to tell."""
+    n = len(tables[0])
+    steps = (-(-table.width // _MOST_COLUMNS) for table in tables)
+    parts = [table.values[:, ::step] for table, step in zip(tables, steps, strict=True)]
+    if any(_copies(to_dense(part[:, :1])) < _LEAST_INFLATION for part in parts[::-1]):
+        return
+    columns = np.hstack(list(map(to_dense, parts))).T
+    chance = n * np.prod([_copies(column) / n for column in columns])
+    least = max(_LEAST_INFLATION, 1 + _BEYOND_CHANCE * chance)
+    if _copies(row_codes(columns.T)) < least or not any(map(_is_measured, columns)):
+        return
+    codes = row_codes(np.column_stack([row_codes(table.values) for table in tables]))
+    if _copies(codes) >= least:
+        warnings.warn(
+            f"Whole rows repeat: {n} rows hold only {codes.max() + 1} distinct ones. "
+            "If they are copies, as after resampling or a join, the p-values are too "
+            "small. Drop the duplicates first.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def _copies(values: Array) -> float:
+    """How many rows have a row's value, on average."""
+    counts = np.unique(values, return_counts=True)[1]
+    return float(counts @ counts / values.size)
+
+
+def _is_measured(column: Array) -> bool:
+    return len(np.unique(column[column % 1 > 0])) >= _FEWEST_VALUES

@@ -1,0 +1,62 @@
+"""What screening knows of each column, and the score that ranks them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._utils.arrays import Array
+
+# As -log10 p. Between these the score passes from the p-value to the effect size.
+SIGNIFICANT, _CLEARLY_SIGNIFICANT = 4.0, 8.0
+
+
+@dataclass(eq=False)
+class Evidence:
+    """The arrays have the columns on their last axis."""
+
+    statistics: Array
+    log_pvalues: Array
+    effects: Array
+    chi_squares: Array  # what a plain number with this effect would reach
+    varies: Array
+    converged: bool = True
+    n_iter: int = 1
+
+    @classmethod
+    def blank(cls, *shape: int) -> "Evidence":
+        statistics, logs, effects, squares = np.zeros((4, *shape))
+        return cls(statistics, logs, effects, squares, np.zeros(shape, bool))
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return (
+            self.statistics,
+            self.log_pvalues,
+            self.effects,
+            self.chi_squares,
+            self.varies,
+        )
+
+    def put(self, places: Any, other: "Evidence") -> None:
+        for own, theirs in zip(self._arrays, other._arrays, strict=True):
+            own[places] = theirs
+        self.converged &= other.converged
+        self.n_iter = max(self.n_iter, other.n_iter)
+
+    @property
+    def significance(self) -> Array:
+        return np.where(self.log_pvalues < -1e-12, self.log_pvalues / -np.log(10), 0)
+
+    @property
+    def pvalues(self) -> Array:
+        return np.maximum(10**-self.significance, np.finfo(float).tiny)
+
+    @property
+    def scores(self) -> Array:
+        """A p-value is fair between kinds of column, but far out it mostly shows how
+        cautious each kind's tail is."""
+        significance = self.significance
+        sure = np.interp(significance, (SIGNIFICANT, _CLEARLY_SIGNIFICANT), (0, 1))
+        size = np.hypot(SIGNIFICANT, self.chi_squares / (2 * np.log(10)))
+        return (1 - sure) * significance + sure * size

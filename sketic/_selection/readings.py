@@ -1,0 +1,110 @@
+"""The ways to read a target or a column. Each takes a share of the level."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._input.columns import Columns
+from .._input.targets import read_target
+from .._utils import limits
+from .._utils.arrays import Array, slices, to_dense
+
+SECOND_SHARE = 0.25
+# Where most rows have one value, ranks hide the order of the others. They are then read
+# alone too, if there are this many rows and values.
+_FEWEST_OTHER_ROWS, _FEWEST_OTHER_VALUES = 20, 8
+_MOST_WHOLE_CLASSES = 100  # the share of more fades out: their tables are slow
+
+
+class Reading(NamedTuple):
+    """Of one column of the target."""
+
+    owner: int
+    column: Columns
+    share: float
+    rows: Array | None = None  # if only some are read
+
+    @property
+    def is_classes(self) -> bool:
+        return bool(self.column.categorical[0])
+
+
+def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
+    """For each column in turn, the likelier reading first."""
+    read, readings = read_target(y, target, instead), []
+    for owner in range(y.width):
+        values = y.take([owner]).dense()
+        distinct, codes, counts = np.unique(values[:, 0], False, True, True)
+        as_classes = float(read.categorical[owner])
+        if target == "auto" and len(distinct) > 2:
+            if y.dual[owner] and y.categorical[owner]:
+                as_classes = 0.5
+            elif not (y.categorical[owner] or (distinct % 1).any()):
+                as_classes = 0.5 * _share_of_classes(len(distinct), len(values))
+        number = Columns.of_numbers(values, y.name)
+        own = [Reading(owner, Columns.of_codes(codes, y.name), as_classes)]
+        rows = np.flatnonzero(codes != counts.argmax())
+        apart = SECOND_SHARE * bool(
+            _is_inflated(len(values), len(rows), len(distinct) - 1)
+        )
+        own.insert(
+            int(read.categorical[owner]),
+            Reading(owner, number, (1 - as_classes) * (1 - apart)),
+        )
+        own.append(
+            Reading(owner, number.take_rows(rows), (1 - as_classes) * apart, rows)
+        )
+        readings += [
+            each for each in own if each.share or (len(distinct) < 2 and each is own[0])
+        ]
+    return readings
+
+
+def _share_of_classes(count: int, n: int) -> float:
+    """It fades, so that no row more or less changes much."""
+    return float(np.clip(3 - 2 * count / min(2 * n**0.5, _MOST_WHOLE_CLASSES), 0, 1))
+
+
+def _is_inflated(n: int, n_rows: Array | int, n_values: Array | int) -> Array:
+    """From the numbers of rows and values besides the commonest."""
+    has_enough = np.logical_and(
+        n_rows >= _FEWEST_OTHER_ROWS, n_values >= _FEWEST_OTHER_VALUES
+    )
+    return has_enough & (2 * n_rows < n)
+
+
+def second_readings(table: Columns) -> list[tuple[Array, Columns]]:
+    """Some columns' positions, and those columns read the other way, in chunks."""
+    size, parts = 4 * limits.BATCH_ELEMENTS / len(table), []
+    if len(dual := np.flatnonzero(table.dual)):
+        dual = dual[
+            np.fmax.reduce(table.values[:, dual]) > 1
+        ]  # two levels have no order
+        own = table.take(dual)
+        parts.append((dual, replace(own, categorical=~own.categorical)))
+    suspects = np.flatnonzero(
+        _may_be_inflated(table) & ~table.categorical & ~table.dual
+    )
+    for chunk in slices(len(suspects), size):
+        values = to_dense(table.values[:, suspects[chunk]])
+        ordered = np.sort(values.T)
+        commonest = ordered[:, len(table) // 2]
+        is_other = np.abs(values - commonest) > 0
+        n_values = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
+        picked = _is_inflated(len(table), is_other.sum(axis=0), n_values)
+        picked &= 2 * (values == commonest).sum(axis=0) > len(table)
+        others = np.where(is_other[:, picked], values[:, picked], np.nan)
+        parts.append((suspects[chunk][picked], Columns.of_numbers(others)))
+    return [part for part in parts if len(part[0])]
+
+
+def _may_be_inflated(table: Columns) -> Array:
+    if sparse.issparse(table.values):
+        return np.diff(table.values.indptr) >= _FEWEST_OTHER_ROWS
+    # Of two neighbours in a ring, some pair has the value that most rows have.
+    values, result = table.values, table.values[0] == table.values[-1]
+    for rows in slices(len(values) - 1, limits.BATCH_ELEMENTS / table.width):
+        result |= (values[rows] == values[rows.start + 1 : rows.stop + 1]).any(axis=0)
+    return result

@@ -1,0 +1,110 @@
+"""Every column against a target, given Z: the conditional test in batches."""
+
+from functools import partial
+
+import numpy as np
+
+from .._adjustment.adjusted import adjust
+from .._adjustment.basis import Basis
+from .._adjustment.coordinates import Batch, Coordinates
+from .._criteria.explained import less_chance
+from .._input.columns import Columns
+from .._input.survey import Survey
+from .._null.products import Products, combined
+from .._null.residual_pairs import Views, compare, shares, single_views
+from .._utils import limits
+from .._utils.arrays import Array, slices
+from .._utils.parallel import Workers
+from .._utils.threads import one_blas_thread
+from .evidence import Evidence
+
+# Thousands of columns cannot afford the pairs with the most products.
+_PAIRS = [
+    ("trend", "trend"),
+    ("spread", "trend"),
+    ("trend", "spread"),
+    ("spread", "spread"),
+    ("trend", "turning"),
+    ("bends", "trend"),
+    ("trend", "bends"),
+    ("waves", "trend"),
+]
+_COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk refits the target
+_SPREAD_SHARE = 0.2  # of a number's effect size, about as in plain screening
+
+
+@one_blas_thread()
+def screen_residuals(
+    table: Columns, target: Columns, basis: Basis, workers: Workers
+) -> Evidence:
+    """``target`` is one column."""
+    cells = np.clip(
+        _COLUMNS_PER_FIT * len(table),
+        limits.BATCH_ELEMENTS / 2,
+        8 * limits.BATCH_ELEMENTS,
+    )
+    count = -(-table.width * len(table) // int(cells))
+    chunks = slices(table.width, -(-table.width // count))
+    tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
+    evidence = Evidence.blank(table.width)
+    for chunk, result in zip(
+        chunks, workers.map("columns", _screen_chunk, tasks, target, basis), strict=True
+    ):
+        evidence.put(chunk, result)
+    return evidence
+
+
+def _screen_chunk(table: Columns, target: Columns, basis: Basis) -> Evidence:
+    sides = [Coordinates(each, basis.survey) for each in (table, target)]
+    # Only what both sides follow can bias a test, so the target alone guides the
+    # search.
+    adjusted, evidence = (
+        adjust(basis, sides, guided=sides[1:]),
+        Evidence.blank(table.width),
+    )
+    evidence.varies[sides[0].owners] = True
+    batches, of_target = (side.batches for side in adjusted.sides)
+    if not of_target:
+        return evidence
+    y = single_views(of_target[0], 0, adjusted.modifiers)
+    multiply = partial(
+        Products.of_rows, survey=adjusted.survey, leverage=adjusted.leverage
+    )
+    counts = np.zeros(table.width)
+    for batch in batches:  # a number with gaps is in two: its values, and its gaps
+        pairs, logs = compare(batch.views, y, multiply, _PAIRS)
+        own, logs = batch.columns, combined(logs[:, :, 0], shares(pairs))
+        evidence.log_pvalues[own] = np.minimum(evidence.log_pvalues[own], logs)
+        effects, n_modes = _explained(batch, y, adjusted.survey, adjusted.leverage)
+        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
+        evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
+        counts[own] += 1
+    evidence.log_pvalues = np.minimum(evidence.log_pvalues + np.log(counts.clip(1)), 0)
+    evidence.statistics[:] = evidence.effects
+    return evidence
+
+
+def _explained(
+    batch: Batch, y: Views, survey: Survey, leverage: Array
+) -> tuple[Array, float]:
+    """The share of what is left of the target that each column explains, and how many
+    features the target is worth."""
+    target = y["trend"]
+    if "spread" in y:
+        target = np.vstack([target, y["spread"] * np.float32(_SPREAD_SHARE**0.5)])
+    weighted, n = survey.weighted(target.T, 1), survey.n
+    gram = target @ weighted
+    total, explained = gram.trace() + 1e-30, []
+    # The residual's ranks, or the column's own: y may follow either.
+    for name in ("shape", "waves") if "shape" in batch.views else ("trend",):
+        view = batch.views[name]
+        own = survey.weighted(view.T, 1).T @ view.mT + 1e-3 * n * np.eye(view.shape[1])
+        sums, inverse = view @ weighted, np.linalg.inv(own)
+        rank = view.shape[1] - 1e-3 * n * np.trace(inverse, axis1=1, axis2=2)
+        chance = (
+            rank * survey.mean(survey.weighted(np.ones(n), 1)) / (n - leverage.sum())
+        )
+        explained.append(
+            less_chance((sums * (inverse @ sums)).sum(axis=(1, 2)) / total, chance)
+        )
+    return np.max(explained, axis=0), float(total**2 / (np.square(gram).sum() + 1e-30))

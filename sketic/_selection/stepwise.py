@@ -1,0 +1,93 @@
+"""Adding the column that says most given those chosen, and dropping needless ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._input.columns import Columns
+from .._utils.arrays import Array
+from .._utils.parallel import Workers
+from .evidence import Evidence
+from .problem import Problem
+from .residual_screen import screen_residuals
+from .scoring import basis_of
+
+_HOPELESS = np.log(0.05)  # a column with a larger p-value waits for the next pass
+_MOST_IN_A_PASS = 200
+_MOST_PASSES = 5
+_MOST_GIVEN = 100  # columns; a regression on more would learn little
+
+
+@dataclass(eq=False)
+class Stepwise:
+    problem: Problem
+    target: Columns
+    alpha: float  # for all the columns together
+    n_kept: int  # the first of ``chosen``, which stay
+    workers: Workers
+    chosen: list[int]
+    entries: dict[int, float] = field(default_factory=dict)  # log p-values when chosen
+
+    def run(
+        self, marginal: Evidence, k: int | None, advance: Callable[[], Any]
+    ) -> None:
+        """Choose ``k`` columns, or as many as add something."""
+        self._advance = advance
+        everyone = np.flatnonzero(marginal.varies)
+        self._level = np.log(self.alpha / max(len(everyone), 1))
+        most = min(len(everyone) if k is None else k, _MOST_GIVEN)
+        seen: list[set[int]] = []
+        self.entries = {column: marginal.log_pvalues[column] for column in self.chosen}
+        pool = np.setdiff1d(everyone, self.chosen)
+        while len(seen) < _MOST_PASSES and set(self.chosen) not in seen:
+            seen.append(set(self.chosen))
+            pool = np.setdiff1d(everyone, self.chosen)
+            pool = self._add(pool, most, marginal, must_add=False)
+            if set(self.chosen) != seen[-1]:
+                self._drop()
+        if k is not None:
+            self._add(np.setdiff1d(pool, self.chosen), most, marginal, must_add=True)
+
+    def _screen(self, columns: Array, given: list[int]) -> tuple[Array, Array]:
+        """Log p-values and scores; against several targets, each column's best."""
+        table, basis = self.problem.table.take(columns), basis_of(self.problem, given)
+        results = [
+            screen_residuals(table, self.target.take([owner]), basis, self.workers)
+            for owner in range(self.target.width)
+        ]
+        logs = np.min([each.log_pvalues for each in results], axis=0) + np.log(
+            len(results)
+        )
+        return logs.clip(max=0), np.max([each.scores for each in results], axis=0)
+
+    def _add(self, pool: Array, most: int, marginal: Evidence, must_add: bool) -> Array:
+        """One pass. It returns the best of the columns as they stood at its start."""
+        first = None
+        while len(pool) and len(self.chosen) < most:
+            logs, scores = marginal.log_pvalues[pool], marginal.scores[pool]
+            if self.chosen:
+                logs, scores = self._screen(pool, self.chosen)
+            is_significant = logs <= self._level
+            order = np.lexsort(
+                (-marginal.scores[pool], -scores.round(6), ~is_significant)
+            )
+            first = (
+                pool[order[: max(_MOST_IN_A_PASS, most)]] if first is None else first
+            )
+            if not (must_add or is_significant.any()):
+                break
+            self.chosen.append(int(pool[order[0]]))
+            self.entries[self.chosen[-1]] = logs[order[0]]
+            self._advance()
+            others = order[1 : 1 + max(_MOST_IN_A_PASS, most)]
+            pool = pool[others[must_add | (logs[others] <= _HOPELESS)]]
+        return pool if first is None else first
+
+    def _drop(self) -> None:
+        """The earliest go first: later ones were chosen given them."""
+        for column in self.chosen[self.n_kept : -1]:
+            others = [each for each in self.chosen if each != column]
+            if self._screen(np.array([column]), others)[0][0] > self._level:
+                self.chosen.remove(column)
