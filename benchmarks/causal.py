@@ -1,6 +1,6 @@
 """The conditional test's speed, and PC with it, beside causal-learn's KCI and RCIT.
 
-python benchmarks/causal.py FOLDER [--parts speed scale graphs sachs] [--graphs 10]
+python benchmarks/causal.py FOLDER [--parts speed scale graphs sachs all_sachs]
 
 FOLDER holds ``sachs.csv.gz`` and ``sachs_edges.csv``. Everything runs on one thread.
 """
@@ -8,6 +8,7 @@ FOLDER holds ``sachs.csv.gz`` and ``sachs_edges.csv``. Everything runs on one th
 import argparse
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -57,15 +58,32 @@ def scale(given):
             print(f"{n} rows, {kind}: {took:.2f} s, {peak:.0f} MB, p = {pvalue:.2g}")
 
 
-def random_graph(seed, n=500, size=10):
-    """Each node is a sum of random links of its parents, plus noise."""
+def random_graph(seed, is_additive, n=500, size=10):
+    """Each node sums random links of its parents, and noise. Unless the graph is
+    additive, a parent may instead scale the noise or the sum so far, and a node may be
+    bent at the end."""
     rng = np.random.default_rng(seed)
     edges, data = np.triu(rng.random((size, size)) < 0.3, 1), np.empty((n, size))
     for node in range(size):
-        values = rng.normal(size=n) * rng.uniform(0.5, 1)
+        noise, total = rng.normal(size=n) * rng.uniform(0.5, 1), np.zeros(n)
         for parent in np.flatnonzero(edges[:, node]):
             part = LINKS[rng.integers(len(LINKS))](data[:, parent])
-            values += rng.choice([-1, 1]) * rng.uniform(0.4, 1) * part / part.std()
+            part = (
+                rng.choice([-1, 1])
+                * rng.uniform(0.4, 1)
+                * (part - part.mean())
+                / part.std()
+            )
+            role = 0 if is_additive else rng.integers(3)
+            if role == 1:
+                noise *= np.exp(np.tanh(part))
+            elif role == 2 and total.any():
+                total *= 1 + part
+            else:
+                total += part
+        values = total + noise
+        if not is_additive:
+            values = rng.choice([np.positive, np.tanh, np.exp])(values / values.std())
         data[:, node] = (values - values.mean()) / values.std()
     return data, edges
 
@@ -82,25 +100,32 @@ def discover(data, edges, test, show_progress=False):
 
 
 def graphs(given):
-    for test in given.tests:
-        results = [discover(*random_graph(seed), test) for seed in range(given.graphs)]
-        f1, took = np.mean(results, axis=0)
-        print(f"random graphs, {test}: F1 {f1:.3f}, {took:.2f} s", flush=True)
+    for kind, test in product(("additive", "not additive"), given.tests):
+        samples = (
+            random_graph(seed, kind == "additive") for seed in range(given.graphs)
+        )
+        f1, took = np.mean([discover(*sample, test) for sample in samples], axis=0)
+        print(f"graphs, {kind}, {test}: F1 {f1:.3f}, {took:.2f} s", flush=True)
 
 
-def sachs(given):
-    frame = pd.read_csv(given.folder / "sachs.csv.gz")
+def sachs(given, n=853, tests=None):
+    frame = pd.read_csv(given.folder / "sachs.csv.gz")[:n]
     edges = np.zeros((frame.shape[1],) * 2, bool)
     for _, ends in pd.read_csv(given.folder / "sachs_edges.csv").iterrows():
         edges[tuple(map(frame.columns.get_loc, ends))] = True
-    runs = [(853, test) for test in given.tests] + [(len(frame), "sketic")]
-    for n, test in runs:
-        f1, took = discover(frame.to_numpy()[:n], edges, test, show_progress=n > 853)
-        print(f"Sachs, {n} rows, {test}: F1 {f1:.3f}, {took:.1f} s", flush=True)
+    for test in tests or given.tests:
+        f1, took = discover(frame.to_numpy(), edges, test, show_progress=n is None)
+        print(
+            f"Sachs, {len(frame)} rows, {test}: F1 {f1:.3f}, {took:.1f} s", flush=True
+        )
+
+
+def all_sachs(given):
+    sachs(given, None, ["sketic"])
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, scale, graphs, sachs)}
+    parts = {part.__name__: part for part in (speed, scale, graphs, sachs, all_sachs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=[*parts])

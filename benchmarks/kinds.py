@@ -15,6 +15,8 @@ COLUMNS = {
         rng.random(shape) < 0.9, np.nan, rng.normal(size=shape)
     ),
     "half zero": lambda rng, shape: np.maximum(rng.normal(size=shape), 0),
+    "mostly zero": lambda rng, shape: np.maximum(rng.normal(-0.7, size=shape), 0),
+    "numbers as text": lambda rng, shape: rng.integers(15, size=shape).astype(str),
     # Three rows to a level.
     "wide category": lambda rng, shape: (rng.random(shape).argsort(0) // 3).astype(str),
     "category": lambda rng, shape: rng.integers(200, size=shape).astype(str),

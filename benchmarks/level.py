@@ -96,19 +96,46 @@ def draw_test_pvalues(name, cell, options, rng, count):
 def screening_target(kind, n, rng):
     if kind == "continuous":
         return rng.normal(size=n)
+    if kind == "whole":
+        return rng.poisson(6, n)
+    if kind == "mostly zero":
+        return rng.lognormal(size=n) * (rng.random(n) < 0.2)
     return np.arange(n) % 2 if kind == "balanced" else unbalanced_classes(rng, n)
 
 
 def draw_screening_pvalues(kind, target, n, rng, count):
-    y, blocks, pvalues = np.sort(screening_target(target, n, rng)), None, []
-    width = min(count, 10_000, 2 * 10**7 // n)
+    y, metadata, pvalues = np.sort(screening_target(target, n, rng)), {}, []
+    # Columns of one table share the error of the target's regression.
+    width = (
+        1000 if kind in ("given", "weighted") else min(count, 10_000, 2 * 10**7 // n)
+    )
     for _ in range(count // width):
         if kind == "blocks":
             blocks = (y > np.median(y)) ^ (rng.random(n) < 0.2)
-            X = rng.normal(size=(n, width)) + blocks[:, None]
+            X, metadata = (
+                rng.normal(size=(n, width)) + blocks[:, None],
+                {"blocks": blocks},
+            )
+        elif kind == "pairs":
+            blocks = np.arange(n) // 2
+            X, metadata = (
+                rng.normal(blocks[:, None] / n, size=(n, width)),
+                {"blocks": blocks},
+            )
+        elif kind == "weighted":
+            X, metadata = (
+                rng.normal(size=(n, width)),
+                {"sample_weight": rng.uniform(1, 10, n)},
+            )
+        elif kind == "given":
+            z = y + y.std() * rng.normal(size=n)
+            X, metadata = (
+                rng.normal(np.sin(z[:, None]) + z[:, None], size=(n, width)),
+                {"given": z},
+            )
         else:
             X = COLUMNS[kind](rng, (n, width))
-        pvalues.append(ETICSelector(random_state=rng).fit(X, y, blocks=blocks).pvalues_)
+        pvalues.append(ETICSelector(random_state=rng).fit(X, y, **metadata).pvalues_)
     return np.concatenate(pvalues)
 
 
@@ -153,7 +180,15 @@ def level_of_screening():
     kinds = ["normal", "tied", "sparse", "counts", "flag", "gaps", "blocks"]
     cells = itertools.product(kinds, ["balanced", "unbalanced", "continuous"], [200])
     more = itertools.product(["normal", "tied"], ["unbalanced", "continuous"], [20, 60])
-    counts = dict.fromkeys([*cells, *more], 10**5) | {
+    both_ways = [("normal", "whole", 200), ("normal", "mostly zero", 200)]
+    regressed = itertools.product(
+        ["given", "weighted"], ["continuous", "unbalanced"], [200]
+    )
+    counts = dict.fromkeys([*cells, *more, *both_ways, *regressed], 10**5) | {
+        ("mostly zero", "continuous", 200): 10_000,
+        ("numbers as text", "continuous", 200): 10_000,
+        ("wide category", "continuous", 200): 10_000,
+        ("pairs", "continuous", 200): 2000,
         ("wide category", "continuous", 3000): 1000,
         ("wide category", "balanced", 3000): 1000,
         ("normal", "continuous", 100_000): 1000,

@@ -271,7 +271,7 @@ def test_distances_are_shuffled_on_both_axes(Test, rng):
 @pytest.mark.parametrize("side", [0, 1])
 def test_nan_and_inf_name_the_argument(entry, value, word, side, pair):
     pair[side][3] = value
-    if entry in SCREENS.values() and (word, side) == ("NaN", 0):
+    if entry in SCREENS.values() and (word, side) != ("NaN", 1):
         assert entry(*pair) > 0
         return
     with pytest.raises(ValueError, match=f"(?i){'xy'[side]} contains {word}"):
@@ -353,7 +353,9 @@ def test_running_out_of_columns(strategy, width, rng):
     ],
 )
 def test_malformed_input(entry, spoil, message, pair):
-    with pytest.raises(ValueError, match=message):
+    is_step = entry in (SCREENS["ETICSelector"], *PROJECTION.values())
+    expect = pytest.warns if is_step and "orders" in message else pytest.raises
+    with expect(UserWarning if expect is pytest.warns else ValueError, match=message):
         entry(*spoil(*pair))
 
 

@@ -343,7 +343,7 @@ def test_levels_beside_a_number(on_both_sides, method):
         assert first == pytest.approx(second, rel=1e-4 if method == "exact" else 0.1)
 
 
-@covers("FEWEST_ROWS_PER_LEVEL", "FEWEST_ROWS_TO_RANK_WITHIN")
+@covers("FEWEST_ROWS_PER_LEVEL", "MOST_ROWS_IN_SMALL_BLOCKS")
 def test_screening_within_blocks(on_both_sides):
     rng = np.random.default_rng(0)
     blocks, level, other = np.arange(480) // 16, *rng.integers(60, size=(2, 480))

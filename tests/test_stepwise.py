@@ -127,6 +127,9 @@ class TestGiven:
         X, y, selector = X[rows], y[rows], ETICSelector(fdr=0.01)
         assert kept(selector.fit(X, y)) == [0, 1]
         assert kept(selector.fit(X, y, sample_weight=1 / chance[rows])) == [1]
+        selector = ETICSelector(1, strategy="joint")
+        assert kept(selector.fit(X, y)) == [0]
+        assert kept(selector.fit(X, y, sample_weight=1 / chance[rows])) == [1]
 
     def test_routing(self, data):
         X, y, z = data

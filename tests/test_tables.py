@@ -347,3 +347,8 @@ def test_copied_rows_are_noticed(run, rng):
     # Rounded and discrete rows repeat by nature, and so may one side alone.
     run(rng.normal(size=(400, 3)).round(1), rng.normal(size=400).round(1))
     run(rng.integers(2, size=(400, 3)), rng.integers(-1, 2, size=400))
+
+
+def test_a_narrow_bandwidth_keeps_the_matrix(rng):
+    flag = rng.integers(2, size=200)
+    assert pairwise_etic(np.c_[flag, flag], 0.05)[0, 1] == pytest.approx(1, abs=0.01)

@@ -33,7 +33,7 @@ from sketic._input.columns import Columns
 from sketic._marginal.ranker import Ranker
 from sketic._null.sampling import Request
 from sketic._selection import screen
-from sketic._selection.patterns import simulate
+from sketic._selection.patterns import Pattern, RawPattern, simulate
 from sketic._utils import limits
 
 N = 120
@@ -249,7 +249,17 @@ def test_screening_draws_are_scores_of_shuffled_columns(
     within_blocks = np.random.default_rng(0).permutation(np.arange(N).reshape(-1, 4))
     for target in (y, y[within_blocks.ravel()]):
         ETICSelector(1).fit(X, target, blocks)
-    (patterns, sampler), (others, other_sampler) = seen
+    (patterns, sampler), (others, other_sampler) = seen[0], seen[len(seen) // 2]
+    for first, second in zip(patterns, others, strict=True):
+        if isinstance(first, RawPattern):  # a wide category has orders, not tables
+            draws = (
+                simulate([Request((p, False), 0, 40)], sampler)[0][0]
+                for p in (first, second)
+            )
+            assert_allclose(*draws, rtol=1e-4)
+    patterns, others = (
+        [p for p in own if isinstance(p, Pattern)] for own in (patterns, others)
+    )
     assert [pattern.key for pattern in patterns] == [pattern.key for pattern in others]
     for pattern in patterns:
         request = [Request((pattern, False), 0, 40)]

@@ -14,16 +14,17 @@ A column with many ties keeps its own ranks: the order of the residuals among it
 would be a function of Z. Every view is regressed once more.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._input.columns import Columns
-from .._input.encoding import dense_indicators, fill_gaps, pool_levels
+from .._input.encoding import dense_indicators, fill_gaps, n_indicators, pool_levels
 from .._input.survey import Survey
 from .._marginal.shapes import cosines, kernel_modes, tamed
+from .._utils import limits
 from .._utils.arrays import Array
 
 Residuals = Callable[[Array], Array]
@@ -71,9 +72,14 @@ class Coordinates:
         self.is_flag = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) == 1
 
     @staticmethod
-    def n_bytes(n: int, width: int) -> float:
-        """Roughly the most that so many columns take on their way to views."""
-        return 320.0 * n * width
+    def n_bytes(tables: Sequence[Columns]) -> float:
+        """Roughly the most that these take on their way to views."""
+        flags = sum(
+            n_indicators(table).clip(max=limits.MOST_LEVELS).sum() for table in tables
+        )
+        return len(tables[0]) * (
+            320.0 * sum(table.width for table in tables) + 60 * flags
+        )
 
     @property
     def numbers(self) -> Array:

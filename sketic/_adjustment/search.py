@@ -13,6 +13,7 @@ from .ridges import Ridges
 from .smoother import Smoother, Term
 
 _MOST_GUIDES = 2  # targets of each side that the search follows
+_MOST_FEATURES = 200  # the search stops once it has added so many
 _MOST_ROUNDS = 6  # a strong pattern hides the weaker ones
 _SIZE_WEIGHT = 0.9  # a pattern in the spreads biases fewer views, so it must be clearer
 # In twice the log-likelihood. A round that gains less, or less than the root of n, hid
@@ -45,8 +46,11 @@ def fit_means(
     smoother = smoother.tuned(targets, 1)
     if not basis.linear.size or not (guides := _guides(smoother, guided)).size:
         return smoother
-    search, before = _Search(basis, first, ridges, products), np.full(1, np.inf)
+    most = len(smoother.features) + _MOST_FEATURES
+    search, before = _Search(basis, first, ridges, products, guides), np.full(1, np.inf)
     for _ in range(_MOST_ROUNDS):
+        if len(smoother.features) >= most:
+            break
         left = smoother.residuals(guides)
         errors = np.log(basis.survey.mean(left**2) + 1e-30)
         if (before - errors).max() * basis.n < max(_LEAST_GAIN, basis.n**0.5):
@@ -72,10 +76,16 @@ def _guides(smoother: Smoother, sides: list[Coordinates]) -> Array:
 
 class _Search:
     def __init__(
-        self, basis: Basis, smoother: Smoother, ridges: Ridges | None, products: Array
+        self,
+        basis: Basis,
+        smoother: Smoother,
+        ridges: Ridges | None,
+        products: Array,
+        guides: Array,
     ) -> None:
         self.survey, self.interactions = basis.survey, Interactions(basis, products)
         self.smoother = smoother
+        self.is_flag = ((guides == guides.min(0)) | (guides == guides.max(0))).all(0)
         self.columns = Axes(basis.places, basis.orders, basis.n_own_waves)
         self.ridges, self.lines = ridges, ridges and ridges.axes()
 
@@ -84,7 +94,9 @@ class _Search:
         survey, interactions, count = self.survey, self.interactions, guides.shape[1]
         # Evened out, or a noisy region would look like a pattern.
         logs = np.log(np.abs(survey.standardised(left)) + 0.2)
-        sizes = self.smoother.residuals(logs)
+        # A flag's errors have sizes that follow its mean, and say nothing more.
+        sizes = self.smoother.residuals(logs) * ~self.is_flag
+        logs *= ~self.is_flag
         left = survey.standardised(left * np.exp(sizes - logs)).clip(
             -_CLIPPED, _CLIPPED
         )

@@ -13,7 +13,7 @@ from .._marginal.groups import Group
 from .._utils.arrays import Array
 from .tables import Target
 
-_ROWS_OF_SHRINKAGE = 20  # finer modes of a column count for more as the rows grow
+_ROWS_OF_SHRINKAGE = 100  # finer modes of a column count for more as the rows grow
 _MODES_OF_A_NUMBER = 3
 
 

@@ -217,7 +217,7 @@ class ConditionalTest(PermutationTest):
         tables = read_pair(X, y)
         covariates = read_given(given, X, tables[0])
         survey, rows = Survey.read(sample_weight, groups, X, tables[0])
-        n_bytes = Coordinates.n_bytes(survey.n, sum(table.width for table in tables))
+        n_bytes = Coordinates.n_bytes(tables)
         check_memory(
             n_bytes, self.memory_limit, "Reduce the columns of X and y, as by PCA"
         )

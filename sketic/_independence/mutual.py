@@ -185,12 +185,10 @@ class MutualIndependenceTest(PermutationTest):
                 f"variables names {table.describe(int(repeats.argmax()))} twice, and a "
                 "column always depends on itself. Put each in one variable."
             )
-        n_bytes = Coordinates.n_bytes(len(table), sum(map(len, groups)))
-        check_memory(n_bytes, 4.0, "Pass fewer rows or columns")
+        tables = list(map(table.take, groups))
+        check_memory(Coordinates.n_bytes(tables), 4.0, "Pass fewer rows or columns")
         names = [table.names(group) for group in groups]
-        return list(map(table.take, groups)), [
-            n[0] if len(n) == 1 else n for n in names
-        ]
+        return tables, [n[0] if len(n) == 1 else n for n in names]
 
     def _statistic(
         self, tables: list[Columns], count: int

@@ -46,6 +46,10 @@ class TableTests:
         if key not in self._results:
             *tables, covariates = (self.table.take(list(each)) for each in key)
             data = Data.of(tables, covariates, Survey(len(covariates)))
+            if (
+                not rest
+            ):  # permuting would take as long as all the other tests of a search
+                data.cells = None
             data.basis, test = self._bases.pop(rest, None), copy(self.test)
             test._fit_data(data)
             self._bases[rest] = data.basis

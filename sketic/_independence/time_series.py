@@ -163,13 +163,13 @@ class TimeSeriesTest(BaseTest):
         check_positive("memory_limit", self.memory_limit)
         require_table(X)
         tables = in_time_order((X, y), read_pair(X, y))
-        n, width = len(tables[0]), sum(table.width for table in tables)
+        n = len(tables[0])
         if self.max_lag > n // _ROWS_PER_LAG:
             raise ValueError(
                 f"max_lag must be at most a quarter of the {n} rows, "
                 f"{n // _ROWS_PER_LAG}; got {self.max_lag}."
             )
-        n_bytes = Coordinates.n_bytes(n, 2 * width + 4) + 2e5 * self.max_lag
+        n_bytes = 2 * Coordinates.n_bytes(tables) + 1300 * n + 2e5 * self.max_lag
         check_memory(n_bytes, self.memory_limit, "Pass fewer columns or lags")
         return tables
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._utils import limits
 from .._utils.arrays import Array
 from .columns import Columns
 from .encoding import ranks, row_codes
@@ -80,14 +79,8 @@ def ranks_within(values: Array, blocks: Array | None) -> Array:
 
 
 def aligned(table: Columns, blocks: Array) -> Columns:
-    """Rank each column within blocks; with many ties, centre its ranks there.
-
-    In small blocks that would leave a trend's sign and nothing else, so it is left
-    alone.
-    """
+    """Rank each column within blocks; with many ties, centre its ranks there."""
     values = table.dense()
-    if np.bincount(blocks)[blocks].mean() < limits.FEWEST_ROWS_TO_RANK_WITHIN:
-        return replace(table, values=values)
     ordered = np.sort(values, axis=0)
     span = int(_LONGEST_RUN_TO_RANK_WITHIN * len(values)) + 1
     tied = (ordered[span:] == ordered[: len(values) - span]).any(axis=0)

@@ -72,4 +72,5 @@ class DependenceMatrix:
 
     @cached_property
     def _spectra(self) -> dict[Group, Array]:
-        return {group: Profile.of_group(group).spectrum for group in self.groups}
+        # A cluster apart has an eigenvalue of 1, and no finite weight.
+        return {g: Profile.of_group(g).spectrum.clip(max=0.95) for g in self.groups}

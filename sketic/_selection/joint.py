@@ -55,11 +55,12 @@ def eliminate(
     options: Options,
     seed: int,
     workers: Workers,
+    weights: Array | None = None,
 ) -> tuple[Array, bool]:
     """All column positions, best first, and whether every solve converged.
 
     The columns in ``keep`` come first, and those without information last. Ties go
-    to the lower position.
+    to the lower position. With ``weights``, each round draws rows in their proportions.
     """
     parts, alive = _encode(table)
     useless = np.setdiff1d(np.flatnonzero(~alive), keep)
@@ -82,7 +83,12 @@ def eliminate(
             ]
             size = max(_BATCH_ROWS_PER_COLUMN * count, _FEWEST_BATCH_ROWS)
             size, scores = min(size, limits.MOST_ROWS_PER_BATCH), np.zeros(table.width)
-            for rows in row_batches(everyone, size, limits.MOST_ROWS_PER_ROUND, rng):
+            drawn = everyone
+            if weights is not None:
+                drawn = rng.choice(
+                    everyone, len(everyone), p=weights[everyone] / weights.sum()
+                )
+            for rows in row_batches(drawn, size, limits.MOST_ROWS_PER_ROUND, rng):
                 side = target_side(
                     y.take_rows(rows), bandwidth_y, np.empty(0, np.float32), seed
                 )

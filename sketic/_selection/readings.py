@@ -56,9 +56,7 @@ def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
         own.append(
             Reading(owner, number.take_rows(rows), (1 - as_classes) * apart, rows)
         )
-        readings += [
-            each for each in own if each.share or (len(distinct) < 2 and each is own[0])
-        ]
+        readings += [each for each in own if each.share]
     return readings
 
 
@@ -77,7 +75,7 @@ def _is_inflated(n: int, n_rows: Array | int, n_values: Array | int) -> Array:
 
 def second_readings(table: Columns) -> list[tuple[Array, Columns]]:
     """Some columns' positions, and those columns read the other way, in chunks."""
-    size, parts = 4 * limits.BATCH_ELEMENTS / len(table), []
+    size, parts = limits.BATCH_ELEMENTS / len(table), []
     if len(dual := np.flatnonzero(table.dual)):
         dual = dual[
             np.fmax.reduce(table.values[:, dual]) > 1
@@ -101,10 +99,26 @@ def second_readings(table: Columns) -> list[tuple[Array, Columns]]:
 
 
 def _may_be_inflated(table: Columns) -> Array:
-    if sparse.issparse(table.values):
-        return np.diff(table.values.indptr) >= _FEWEST_OTHER_ROWS
-    # Of two neighbours in a ring, some pair has the value that most rows have.
-    values, result = table.values, table.values[0] == table.values[-1]
+    """A quick look, which misses none."""
+    values = table.values
+    if sparse.issparse(values):
+        owners = np.arange(table.width).repeat(np.diff(values.indptr))
+        distinct = np.unique(owners + 1j * np.nan_to_num(values.data)).real.astype(
+            np.intp
+        )
+        return np.bincount(distinct, minlength=table.width) >= _FEWEST_OTHER_VALUES
+    # A value that most rows have is in two neighbours of a ring, and is the median.
+    result = values[0] == values[-1]
     for rows in slices(len(values) - 1, limits.BATCH_ELEMENTS / table.width):
         result |= (values[rows] == values[rows.start + 1 : rows.stop + 1]).any(axis=0)
+    tied, middle = np.flatnonzero(result), len(values) // 2
+    for chunk in slices(len(tied), limits.BATCH_ELEMENTS / len(values)):
+        part = np.partition(values.T[tied[chunk]], middle)
+        result[tied[chunk]] = 2 * (part == part[:, [middle]]).sum(axis=1) > len(values)
     return result
+
+
+def has_small_blocks(blocks: Array | None) -> bool:
+    """Ranks within them show a shift however small, but no shape. Overall ranks do."""
+    most = limits.MOST_ROWS_IN_SMALL_BLOCKS
+    return blocks is not None and bool(np.bincount(blocks)[blocks].mean() <= most)

@@ -1,6 +1,7 @@
 """One p-value, effect size and score for each column, over all the readings."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,13 @@ from .._utils.checks import is_word
 from .._utils.parallel import Workers
 from .evidence import SIGNIFICANT, Evidence
 from .problem import Problem
-from .readings import SECOND_SHARE, Reading, second_readings, target_readings
+from .readings import (
+    SECOND_SHARE,
+    Reading,
+    has_small_blocks,
+    second_readings,
+    target_readings,
+)
 from .residual_screen import screen_residuals
 from .screen import screen
 
@@ -46,11 +53,11 @@ class Scorer:
         evidence = self._by_reading(problem, readings)
         for columns, table in second_readings(problem.table):
             second = self._by_reading(problem.with_table(table), readings)
-            _join(evidence, columns, second)
+            _join(evidence, columns, second, SECOND_SHARE)
         main = _main_readings(readings, evidence)
         shares = np.array([each.share for each in readings])
-        shares /= max(shares @ evidence.varies.any(axis=1), 1e-9)  # constants take none
-        logs = evidence.log_pvalues - np.log(shares.clip(1e-9))[:, None]
+        shares /= shares @ evidence.varies.any(axis=1) or 1  # constants take none
+        logs = evidence.log_pvalues - np.log(shares)[:, None]
         # Sizes are comparable only within one reading of each target.
         counted = [
             i for i, each in enumerate(readings) if i in main or each.rows is not None
@@ -90,7 +97,13 @@ class Scorer:
             targets = [
                 (r.column, own) for r, own in zip(readings, options, strict=True)
             ]
-            return screen(table, targets, problem.blocks, self.seed, self.workers)
+            run = partial(
+                screen, table, targets, problem.blocks, self.seed, self.workers
+            )
+            evidence = run()
+            if options[0].is_ranked and has_small_blocks(problem.blocks):
+                _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)
+            return evidence
         evidence, basis = Evidence.blank(len(readings), table.width), basis_of(problem)
         for place, each in enumerate(readings):
             evidence.put(
@@ -104,11 +117,11 @@ def basis_of(problem: Problem, chosen: Any = ()) -> Basis:
     return Basis(given, problem.survey, problem.blocks)
 
 
-def _join(evidence: Evidence, columns: Array, second: Evidence) -> None:
+def _join(evidence: Evidence, columns: Array, second: Evidence, share: float) -> None:
     """Bonferroni's rule, between two readings of some columns."""
-    first = evidence.log_pvalues[:, columns] - np.log(1 - SECOND_SHARE)
+    first = evidence.log_pvalues[:, columns] - np.log(1 - share)
     evidence.log_pvalues[:, columns] = np.minimum(
-        first, second.log_pvalues - np.log(SECOND_SHARE)
+        first, second.log_pvalues - np.log(share)
     )
     # A reading that shows nothing has only noise to add to the size.
     is_shown = second.significance > SIGNIFICANT

@@ -118,10 +118,6 @@ class _Screened:
         self.waiting[key][1].append(column)
 
 
-def _as_screened(table: Columns, options: Options, blocks: Array | None) -> Columns:
-    return aligned(table, blocks) if blocks is not None and options.is_ranked else table
-
-
 def _wide_categories(table: Columns) -> dict[int, Array]:
     """The codes of those whose levels are too many for a table, rare ones pooled."""
     wide = {}
@@ -139,11 +135,15 @@ def _wide_categories(table: Columns) -> dict[int, Array]:
 
 
 def _screen_chunk(
-    table: Columns, ranker: Ranker, targets: list[tuple[Target, Explained]], seed: int
+    table: Columns,
+    ranker: Ranker,
+    targets: list[tuple[Target, Explained]],
+    seed: int,
+    within: Array | None,
 ) -> list[tuple[Evidence, dict]]:
     results = [_Screened(*target, Evidence.blank(table.width)) for target in targets]
-    first, wide = results[0].target, _wide_categories(table)
-    table = _as_screened(pool_levels(table), first.options, first.blocks)
+    wide, table = _wide_categories(table), pool_levels(table)
+    table = table if within is None else aligned(table, within)
     narrow = np.delete(np.arange(table.width), list(wide))
     for group in ranker.groups(table.take(narrow) if wide else table, narrow):
         for result in results:
@@ -165,11 +165,16 @@ def screen(
     blocks: Array | None,
     seed: int,
     workers: Workers,
+    is_aligned: bool = True,
 ) -> Evidence:
-    """One row for each target: a column, with its options."""
+    """One row for each target: a column, with its options.
+
+    ``is_aligned`` is whether columns are ranked within any blocks, or overall.
+    """
+    within = blocks if is_aligned and y[0][1].is_ranked else None
     evidence = Evidence.blank(len(y), X.width)
     every = (
-        Target.of(_as_screened(own, options, blocks), options, blocks)
+        Target.of(own if within is None else aligned(own, within), options, blocks)
         for own, options in y
     )
     if not (targets := {row: target for row, target in enumerate(every) if target}):
@@ -181,7 +186,9 @@ def screen(
         [(target, Explained.of(target)) for target in targets.values()],
         seed,
     )
-    results = workers.map("columns", _screen_chunk, list(map(X.take, chunks)), *shared)
+    results = workers.map(
+        "columns", _screen_chunk, list(map(X.take, chunks)), *shared, within
+    )
     for (row, target), parts in zip(
         targets.items(), zip(*results, strict=True), strict=True
     ):

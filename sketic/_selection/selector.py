@@ -179,7 +179,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         -----
         With a ``given`` that is not wholly discrete, or with weights, each column has
         the test of :class:`ConditionalTest`, and the options of ETIC are not used.
-        ``"joint"`` takes none of the three.
+        ``"joint"`` takes only the weights.
         """
         metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
         self._check_options(metadata)
@@ -231,8 +231,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
                 f"k='auto' needs strategy='conditional'; got {self.strategy!r}. To "
                 "keep every column that is related to y, use fdr."
             )
-        for name, value in metadata.items():
-            if value is not None and self.strategy == "joint":
+        for name in ("blocks", "given"):
+            if metadata[name] is not None and self.strategy == "joint":
                 raise ValueError(
                     f"strategy='joint' cannot use {name}. Use another strategy."
                 )

@@ -17,6 +17,7 @@ from .scoring import basis_of
 _HOPELESS = np.log(0.05)  # a column with a larger p-value waits for the next pass
 _MOST_IN_A_PASS = 200
 _MOST_PASSES = 5
+_SURE = 3  # times the level's logarithm; later passes add too little to undo that
 _MOST_GIVEN = 100  # columns; a regression on more would learn little
 
 
@@ -35,6 +36,7 @@ class Stepwise:
     ) -> None:
         """Choose ``k`` columns, or as many as add something."""
         self._advance = advance
+        self._sure: set[int] = set()
         everyone = np.flatnonzero(marginal.varies)
         self._level = np.log(self.alpha / max(len(everyone), 1))
         most = min(len(everyone) if k is None else k, _MOST_GIVEN)
@@ -88,6 +90,11 @@ class Stepwise:
     def _drop(self) -> None:
         """The earliest go first: later ones were chosen given them."""
         for column in self.chosen[self.n_kept : -1]:
+            if column in self._sure:
+                continue
             others = [each for each in self.chosen if each != column]
-            if self._screen(np.array([column]), others)[0][0] > self._level:
+            log_pvalue = self._screen(np.array([column]), others)[0][0]
+            if log_pvalue > self._level:
                 self.chosen.remove(column)
+            elif log_pvalue < _SURE * self._level:
+                self._sure.add(column)

@@ -88,7 +88,14 @@ class Strategy:
         elif self.name == "joint":
             options = resolved(self.scorer.named, 1.0, 1.0)
             order, converged = eliminate(
-                problem.table, target, k, kept, options, seed, workers
+                problem.table,
+                target,
+                k,
+                kept,
+                options,
+                seed,
+                workers,
+                problem.survey.weights,
             )
         evidence.converged &= converged
         return Selection(evidence, target, order, k, steps)
