@@ -15,7 +15,7 @@ from .._utils.arrays import Array, Device, slices, to_numpy
 from .pairing import Pairing
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
-_SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
+SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
 _DEVICE_BATCHES = 8  # other namespaces pay more for each call, so batches are larger
 
 
@@ -178,7 +178,7 @@ class SecondOrder(Hsic):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         rates = np.outer(self.pairing.right.weights, self.pairing.left.weights)
-        self.pairing.mode_weights = mode_weights(np.minimum(rates, _SLOWEST_MODE))
+        self.pairing.mode_weights = mode_weights(np.minimum(rates, SLOWEST_MODE))
 
 
 def mode_weights(rates: Array) -> Array:

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from .._utils import limits
 from .._utils.arrays import Array, slices
-from .criteria import Values, mode_weights
+from .criteria import SLOWEST_MODE, Values, mode_weights
 from .explained import Explained, less_chance
 from .tables import Target
 
@@ -24,7 +24,7 @@ class LevelSums:
         rates, modes = (each[0, ..., :-1] for each in target.group.kernels.modes)
         kept = rates >= _LEAST_MODE * rates.max()
         self._features = (target.by_row[:-1] @ modes[:, kept]).astype(np.float32)
-        weights = mode_weights(np.outer(self.rates, rates[kept]).clip(max=0.95))
+        weights = mode_weights(np.outer(self.rates, rates[kept]).clip(max=SLOWEST_MODE))
         self._weights = weights * (self.rates / shares)[:, None] / self.n**2
         entries = np.ones(self.n, np.float32), (codes, np.arange(self.n))
         self._sums = sparse.csr_array(entries)

@@ -1,19 +1,22 @@
 """Normalised ETIC between the columns of one table."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from .._criteria.criteria import Etic
+from .._criteria.criteria import SLOWEST_MODE, Etic
 from .._criteria.effect_size import normalised
+from .._criteria.sample import Sample
 from .._criteria.tables import Target, solve_alone, solve_tables, suits_tables
 from .._input.columns import Columns, as_slice
 from .._input.encoding import pool_levels
 from .._input.options import Options
-from .._marginal.groups import Group
 from .._marginal.ranker import Ranker
 from .._null.asymptotic import Profile
-from .._utils.arrays import Array
+from .._null.sample_asymptotic import profiles
+from .._utils import limits
+from .._utils.arrays import Array, slices
 
 
 class DependenceMatrix:
@@ -60,17 +63,36 @@ class DependenceMatrix:
 
     def chance(self, column: int, wanted: Array) -> Array:
         """The mean of ``row`` under independence, from ETIC's second-order term."""
-        means = np.zeros(len(wanted))
-        if column in self.places:
-            own, position = self.places[column]
-            rates = self._spectra[own][position.start % len(self._spectra[own])]
-            for group, spectra in self._spectra.items():
-                if wanted[group.columns].any():
-                    weights = Etic.null_weights(spectra, rates[None])
-                    means[group.columns] = weights.sum(axis=1) / (len(self.table) - 1)
+        means, rates = np.zeros(len(wanted)), self._spectra
+        for part in slices(
+            len(others := np.flatnonzero(wanted)),
+            limits.BATCH_ELEMENTS / rates.shape[1] ** 2,
+        ):
+            weights = Etic.null_weights(
+                rates[others[part]],
+                rates[None, column, : max(np.count_nonzero(rates[column]), 1)],
+            )
+            means[others[part]] = weights.sum(axis=1) / (len(self.table) - 1)
         return normalised(means, self.norms * self.norms[column])
 
     @cached_property
-    def _spectra(self) -> dict[Group, Array]:
-        # A cluster apart has an eigenvalue of 1, and no finite weight.
-        return {g: Profile.of_group(g).spectrum.clip(max=0.95) for g in self.groups}
+    def _spectra(self) -> Array:
+        """Each column's eigenvalues, padded with 0."""
+        parts: list[Any] = [
+            (group.columns, Profile.of_group(group).spectrum) for group in self.groups
+        ]
+        if not suits_tables(self.options):
+            samples = (
+                Sample.of((self.table.take([c]),) * 2, self.options)
+                for c in self.places
+            )
+            own = (
+                profiles(s, Etic, s.method_to_solve_once())[0].spectrum for s in samples
+            )
+            parts = list(zip(self.places, own, strict=True))
+        spectra = np.zeros(
+            (self.table.width, max([own.shape[-1] for _, own in parts], default=1))
+        )
+        for columns, rates in parts:
+            spectra[columns, : rates.shape[-1]] = rates
+        return spectra.clip(max=SLOWEST_MODE)
