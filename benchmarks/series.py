@@ -1,6 +1,6 @@
 """TimeSeriesTest(max_lag=5) beside hyppo's DcorrX: level, power, lag and time.
 
-python benchmarks/series.py [--rows 300] [--samples 1000]
+python benchmarks/series.py [--rows 300] [--samples 1000] [--chickenpox FILE]
 
 DcorrX rejects too often on most of these series. Its power is therefore taken at its
 true level: its statistic must pass the 95th percentile of that on independent series.
@@ -73,11 +73,30 @@ def simulate(kind, effect, n, count, n_peer):
     return pvalues, np.mean(placed or 0), np.array(peer)
 
 
+def chickenpox(path):
+    """Each county against another in other years. Only the calendar links them."""
+    cases = pd.read_csv(path).to_numpy()
+    for name, gaps in (("the same", (209, 261, 313)), ("other", (222, 248, 300))):
+        pvalues = [
+            TimeSeriesTest(MAX_LAG)
+            .fit(cases[:208, [i]], cases[gap : gap + 208, j])
+            .pvalue_
+            for gap in gaps
+            for i in range(20)
+            for j in range(i % 4, 20, 4)
+        ]
+        print(
+            f"chickenpox, {name} weeks of other years: "
+            f"{np.mean(np.array(pvalues) <= 0.05):.3f}"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--peer-samples", type=int, default=200)
+    parser.add_argument("--chickenpox", help="a table of weekly cases by county")
     given = parser.parse_args()
     cells = [(kind, effect) for kind in KINDS for effect in EFFECTS]
     counts = dict.fromkeys(EFFECTS, given.samples // 10) | {"none": given.samples}
@@ -96,6 +115,8 @@ def main():
                 row[f"DcorrX {effect}"] = np.mean(peer > np.quantile(peer_null, 0.95))
         row["squared placed"] = results[kind, "squared"][1]
     print(pd.DataFrame(rows).T.round(3).to_string())
+    if given.chickenpox:
+        chickenpox(given.chickenpox)
     X, y = sample("AR(0.9)", "none", given.rows, 0)
     ours = seconds(lambda: TimeSeriesTest(MAX_LAG).fit(X, y))
     print(f"sketic {ours:.4f} s")

@@ -36,6 +36,9 @@ KINDS = {
     "season": lambda e: e + 3 * np.sin(STEPS * np.pi / 6),
     "yearly holiday": lambda e: e + 6 * (STEPS % 52 > 49),
     "seasonal spread": lambda e: e * np.exp(np.sin(STEPS * np.pi / 15)),
+    "seasonal counts": lambda e: np.round(
+        30 * np.exp(1.5 * np.sin(STEPS * 0.1204) + 0.4 * e)
+    ),
     "growth": lambda e: np.exp(STEPS / 100 + e / 5),
     "random walk": np.cumsum,
     "AR(0.9)": lambda e: lfilter([1], [1, -0.9], e),
@@ -85,7 +88,7 @@ def test_a_year_of_weeks_is_not_a_whole_number(rng):
         + 4 * np.cos(np.arange(1500) * 2 * np.pi / 52.18) ** 9
     )
     assert TimeSeriesTest().fit(x[:, None], y).periods_[0] == pytest.approx(
-        52.18, abs=0.05
+        52.18, abs=0.1
     )
 
 

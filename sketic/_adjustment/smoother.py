@@ -16,6 +16,8 @@ from .._utils.arrays import Array, slices
 _LEAST_PENALTY = 2e-5
 _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
 _MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE, _MOST_CORRELATION = 0.99, 0.5, 0.99
+_PLAIN_PRIOR = 0.3  # lines, levels and steps have this or more, and are never doubted
+_ROWS_PER_GROUP = 4
 _ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
@@ -106,7 +108,10 @@ class Smoother:
             np.append(self.groups, groups),
             np.append(self.priors, priors),
         )
-        new.variances, new._root = np.append(self.variances, priors), None
+        first = priors / np.where(
+            np.less(priors, _PLAIN_PRIOR), new._crowding**2, new._crowding
+        )
+        new.variances, new._root = np.append(self.variances, first), None
         new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
 
@@ -114,6 +119,10 @@ class Smoother:
         new = copy(self)
         new.variances, new._root = variances, None
         return new
+
+    @property
+    def _crowding(self) -> float:
+        return max(_ROWS_PER_GROUP * len(self.priors) / self.survey.n, 1)
 
     @property
     def _penalties(self) -> Array:
@@ -149,6 +158,8 @@ class Smoother:
         counts = np.array([side.shape[1] for side in sides])
         firsts = counts.cumsum() - counts
         chance = (1 + 2 * np.log(counts)).repeat(counts)
+        # Each group takes some noise by chance, so many groups must each show more.
+        doubt = np.where(self.priors < _PLAIN_PRIOR, self._crowding, 1)
         for _ in range(n_steps):
             root, penalties = new.root, new._penalties
             slopes = root.T @ (root @ products)
@@ -159,7 +170,7 @@ class Smoother:
             # What a side's columns ask on average, or one of them beyond chance.
             means = np.add.reduceat(evidence, firsts, axis=1) / counts
             needs = np.maximum(means.max(axis=1), (evidence / chance).max(axis=1))
-            variances = needs / np.maximum(np.add.reduceat(used, starts), 1e-9)
+            variances = needs / doubt / np.maximum(np.add.reduceat(used, starts), 1e-9)
             new = new.with_variances(variances.clip(*_VARIANCES))
         return new
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._adjustment.adjusted import Side
 from .._adjustment.coordinates import Coordinates
-from .._adjustment.series import whiten
+from .._adjustment.series import Past, whiten
 from .._input.columns import Columns
 from .._input.readers import read_pair
 from .._input.survey import Survey
@@ -113,14 +113,15 @@ class TimeSeriesTest(BaseTest):
             Survey(len(tables[0])),
         )
         with blas_threads_for(survey.n):
-            sides, self.periods_, comparison = self._compare(tables)
+            sides, past, comparison = self._compare(tables)
+            self.periods_ = past.periods
             names = determined_names(sides, tables)
             cause = "A trend, a season or its own past determines"
             self._void = warn_determined(cause, names, comparison is None)
             sizes, logs, findings = [Effect()] * len(lags), 0.0 * lags, [""] * len(lags)
             if comparison:
                 sizes = effects(
-                    sides[0].batches, sides[1].batches, self._multiply, survey
+                    sides[0].batches, sides[1].batches, self._multiply(past), survey
                 )
                 logs, best = comparison.by_lag, comparison.best_findings
                 findings = [describe(finding, tables) for finding in best]
@@ -173,16 +174,21 @@ class TimeSeriesTest(BaseTest):
         check_memory(n_bytes, self.memory_limit, "Pass fewer columns or lags")
         return tables
 
-    @property
-    def _multiply(self) -> Any:
-        return partial(Products.of_lags, max_lag=int(self.max_lag))
+    def _multiply(self, past: Past) -> Any:
+        return partial(
+            Products.of_lags, max_lag=int(self.max_lag), leverage=past.leverage
+        )
 
     def _compare(
         self, tables: list[Columns]
-    ) -> tuple[list[Side], tuple, Comparison | None]:
-        sides, periods = whiten([Coordinates(t, Survey(len(t))) for t in tables])
+    ) -> tuple[list[Side], Past, Comparison | None]:
+        sides, past = whiten([Coordinates(t, Survey(len(t))) for t in tables])
         x, y = (side.batches for side in sides)
-        return sides, periods, Comparison.of(x, y, self._multiply) if x and y else None
+        return (
+            sides,
+            past,
+            Comparison.of(x, y, self._multiply(past)) if x and y else None,
+        )
 
     def _summary_rows(self) -> dict[str, str]:
         rows = (

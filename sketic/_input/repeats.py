@@ -10,6 +10,7 @@ from .encoding import row_codes
 
 _MOST_COLUMNS = 16  # of each table, in the first look
 _LEAST_INFLATION = 1.3  # of a statistic's variance; it turns a level of 0.05 into 0.09
+_MOST_DISTINCT = 0.75  # of the rows; real tables often have a few repeats
 _FEWEST_VALUES = 20  # of a column that counts as measured
 _BEYOND_CHANCE = 10  # times the equal rows that independent columns would give
 
@@ -27,7 +28,7 @@ def warn_if_repeated(tables: Any) -> None:
     if _copies(row_codes(columns.T)) < least or not any(map(_is_measured, columns)):
         return
     codes = row_codes(np.column_stack([row_codes(table.values) for table in tables]))
-    if _copies(codes) >= least:
+    if _copies(codes) >= least and codes.max() < _MOST_DISTINCT * n:
         warnings.warn(
             f"Whole rows repeat: {n} rows hold only {codes.max() + 1} distinct ones. "
             "If they are copies, as after resampling or a join, the p-values are too "

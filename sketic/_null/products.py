@@ -58,7 +58,7 @@ class Products(NamedTuple):
         return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
 
     @classmethod
-    def of_lags(cls, x: Array, y: Array, max_lag: int) -> "Products":
+    def of_lags(cls, x: Array, y: Array, max_lag: int, leverage: float) -> "Products":
         """Between series, with x earlier by each lag from ``-max_lag`` to ``max_lag``.
 
         The products at all circular shifts give the covariance, whatever the series
@@ -85,7 +85,12 @@ class Products(NamedTuple):
                 overlaps * np.outer(*(each.sum(axis=1) for each in squares)).ravel() / n
             )
             of_shifts = covariance.diagonal(axis1=1, axis2=2) - lagged**2 / n
-            variances = np.maximum.reduce([variances, even, of_shifts])
+            # Shifts see only half of what a shared calendar takes of the degrees of
+            # freedom.
+            variances = np.maximum(
+                np.maximum(variances, even) / (1 - leverage),
+                of_shifts / (1 - leverage / 2),
+            )
             covariance[:] = _with_diagonal(covariance, variances, n)
         return cls(sums, covariances)
 
