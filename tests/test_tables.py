@@ -26,6 +26,7 @@ from sketic import (
     etic_classif,
     etic_regression,
     independence_test,
+    ksample_test,
     pairwise_etic,
 )
 
@@ -352,3 +353,11 @@ def test_copied_rows_are_noticed(run, rng):
 def test_a_narrow_bandwidth_keeps_the_matrix(rng):
     flag = rng.integers(2, size=200)
     assert pairwise_etic(np.c_[flag, flag], 0.05)[0, 1] == pytest.approx(1, abs=0.01)
+
+
+def test_samples_whose_ordered_levels_differ(rng):
+    first, second = (
+        pd.Series(pd.Categorical(rng.choice(["b", "c"], 100), levels, ordered=True))
+        for levels in (["a", "b", "c"], ["b", "c"])
+    )
+    assert ksample_test(first, second, random_state=0).pvalue > 0.01

@@ -60,8 +60,7 @@ def adjust(
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
     survey = basis.survey
     if survey.weights is not None:
-        # Heavy rows are fitted more closely, which would take some of their weight
-        # away.
+        # Heavy rows are fitted more closely, which would take some of their weight.
         weights = survey.weights / np.maximum(
             1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
         )

@@ -47,9 +47,8 @@ class Data:
     given: Columns
     survey: Survey
     cells: Array | None  # if Z is wholly discrete
-    containers: tuple[
-        Any, ...
-    ] = ()  # X, y and given as they came, to check that rows are independent
+    # X, y and given as they came, to check that the rows are independent.
+    containers: tuple[Any, ...] = ()
     rows: Any = field(default_factory=lambda: slice(None))  # those with any weight
     basis: Basis | None = None
 

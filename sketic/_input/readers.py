@@ -130,12 +130,20 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
         return sparse.vstack([table.values for table in tables]), groups
     values = np.vstack([table.dense() for table in tables])
     # Each sample has coded its levels alone, so they are read again together.
-    for column in np.flatnonzero(tables[0].categorical).tolist():
+    categorical = tables[0].categorical.copy()
+    for column in np.flatnonzero(
+        np.any([t.categorical | t.dual for t in tables], 0)
+    ).tolist():
         cells = np.concatenate(
             [_cells(sample, column) for sample in samples], dtype=object
         )
-        values[:, column] = read_cells(cells, True, "X")[0]
-    return replace(tables[0], values=values, name="X", kinds=None), groups
+        codes = read_cells(cells, True, "X").values
+        both = np.column_stack([codes, values[:, column]])
+        n_levels = (len(np.unique(each, axis=0)) for each in (both, *both.T))
+        # An order stands only if all the samples agree on it.
+        if categorical[column] or len(set(n_levels)) > 1:
+            values[:, column], categorical[column] = codes, True
+    return Columns(values, categorical, "X", tables[0].labels), groups
 
 
 def _cells(data: Any, column: int) -> Array:

@@ -77,9 +77,8 @@ def second_readings(table: Columns) -> list[tuple[Array, Columns]]:
     """Some columns' positions, and those columns read the other way, in chunks."""
     size, parts = limits.BATCH_ELEMENTS / len(table), []
     if len(dual := np.flatnonzero(table.dual)):
-        dual = dual[
-            np.fmax.reduce(table.values[:, dual]) > 1
-        ]  # two levels have no order
+        # Two levels have no order.
+        dual = dual[np.fmax.reduce(table.values[:, dual]) > 1]
         own = table.take(dual)
         parts.append((dual, replace(own, categorical=~own.categorical)))
     suspects = np.flatnonzero(
