@@ -54,7 +54,11 @@ class Axes:
             for place in np.flatnonzero(shows.any(axis=0)).tolist():
                 axis, stop = some.start + place, shows[:, place].nonzero()[0][-1] + 2
                 own = octaves(waves[: self.n_waves[axis], place], WAVES_ALWAYS)
-                terms += own[self._taken[axis] : stop]
+                # Copied, or they would keep all the finer waves alive.
+                terms += [
+                    Term(t.features.copy(), t.prior)
+                    for t in own[self._taken[axis] : stop]
+                ]
                 self._taken[axis], self._is_rough[axis] = (
                     max(self._taken[axis], stop),
                     True,

@@ -22,6 +22,7 @@ from .axes import OCTAVES, WAVES_ALWAYS, octaves
 from .smoother import Smoother, Term
 
 _MOST_WAVES, _FEWEST_WAVES = 400, 8  # over all the columns, and for each
+_MOST_WAVE_CELLS = 2e8  # 800 MB
 _MOST_LANDMARKS = 96
 _MOST_LEVELS_TO_MIX = 32  # of a category, to enter products and distances
 _MOST_FEATURES = 4000  # a step of tuning is cubic in them: about a second
@@ -47,7 +48,9 @@ class Basis:
         numbers = fill_gaps(given.dense()[:, ~given.categorical], is_ranked=False)
         self.numbers = numbers[:, (numbers != numbers[0]).any(axis=0)]
         width = self.numbers.shape[1]
-        share = min(8 * self.n**0.5, _MOST_WAVES) / max(width, 1)
+        share = min(8 * self.n**0.5, _MOST_WAVES, _MOST_WAVE_CELLS / self.n) / max(
+            width, 1
+        )
         self.n_waves = int(
             min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES), OCTAVES[-1])
         )

@@ -46,10 +46,10 @@ def fit_means(
     smoother = smoother.tuned(targets, 1)
     if not basis.linear.size or not (guides := _guides(smoother, guided)).size:
         return smoother
-    most = len(smoother.features) + _MOST_FEATURES
+    most = len(smoother.groups) + _MOST_FEATURES
     search, before = _Search(basis, first, ridges, products, guides), np.full(1, np.inf)
     for _ in range(_MOST_ROUNDS):
-        if len(smoother.features) >= most:
+        if len(smoother.groups) >= most:
             break
         left = smoother.residuals(guides)
         errors = np.log(basis.survey.mean(left**2) + 1e-30)

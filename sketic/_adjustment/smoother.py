@@ -1,5 +1,6 @@
 """Ridge regression in which each group of features finds its own penalty."""
 
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
 _MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE, _MOST_CORRELATION = 0.99, 0.5, 0.99
 _PLAIN_PRIOR = 0.3  # lines, levels and steps have this or more, and are never doubted
 _ROWS_PER_GROUP = 4
+_MOST_TO_COPY = 2**23  # numbers; larger sets of features are shared between copies
 _ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
@@ -35,7 +37,7 @@ class Smoother:
     def __init__(self, survey: Survey, blocks: Array | None) -> None:
         self.survey, self.blocks = survey, blocks
         # Centred, and times the root of the weights.
-        self.features = np.empty((0, survey.n), np.float32)
+        self._parts = [np.empty((0, survey.n), np.float32)]
         self.gram, self.groups = np.empty((0, 0)), np.empty(0, np.intp)
         self.priors = self.variances = np.empty(0)
         self._root: Array | None = None
@@ -65,7 +67,7 @@ class Smoother:
         Otherwise it would take each cluster for a pattern in a Z that they share too.
         """
         survey = self.survey
-        if survey.clusters is None or not (targets.size and self.features.size):
+        if survey.clusters is None or not (targets.size and self.gram.size):
             return self
         sizes, left = (
             np.bincount(survey.clusters),
@@ -79,31 +81,38 @@ class Smoother:
         )
         new = copy(self)
         new._kept = np.sqrt((1 - shared) / (1 - shared + sizes * shared))
-        features = new.decorrelated(survey.weighted(self.features.T, -0.5))
-        new.features = np.ascontiguousarray(
-            survey.weighted(features, 0.5).T, np.float32
-        )
-        new.gram, new._root = new._products(new.features.T), None
+        features = new.decorrelated(survey.weighted(np.vstack(self._parts).T, -0.5))
+        new._parts = [
+            np.ascontiguousarray(survey.weighted(features, 0.5).T, np.float32)
+        ]
+        new.gram, new._root = new._products(new._parts[0].T), None
         return new
+
+    def _chunks(self) -> Iterator[tuple[slice, Array]]:
+        for rows in slices(self.survey.n, _ROWS_PER_SUM):
+            parts = [part[:, rows] for part in self._parts]
+            yield rows, np.vstack(parts) if len(parts) > 1 else parts[0]
 
     def _products(self, values: Array) -> Array:
         values = values.astype(np.float32, copy=False)
-        total = np.zeros((len(self.features), values.shape[1]))
-        for rows in slices(len(values), _ROWS_PER_SUM):
-            total += self.features[:, rows] @ values[rows]
+        total = np.zeros((len(self.groups), values.shape[1]))
+        for rows, features in self._chunks():
+            total += features @ values[rows]
         return total
 
     def with_terms(self, terms: list[Term]) -> "Smoother":
         if not terms:
             return self
-        new, old = copy(self), len(self.features)
+        new, old = copy(self), len(self.groups)
         parts = [term.features for term in terms]
-        new.features = np.concatenate([self.features, *parts], dtype=np.float32)
-        added = new.features[old:]
+        count = int(self._parts[-1].size <= _MOST_TO_COPY)
+        shared = self._parts[: len(self._parts) - count]
+        last = np.concatenate([*self._parts[len(shared) :], *parts], dtype=np.float32)
+        new._parts, added = [*shared, last], last[len(last) - sum(map(len, parts)) :]
         for some in slices(len(added), 8 * limits.BATCH_ELEMENTS / self.survey.n):
             added[some] = self._prepared(added[some].T).T
         groups = len(self.priors) + np.arange(len(terms)).repeat(list(map(len, parts)))
-        priors, products = [term.prior for term in terms], new._products(added.T)
+        priors = [term.prior for term in terms]
         new.groups, new.priors = (
             np.append(self.groups, groups),
             np.append(self.priors, priors),
@@ -112,6 +121,7 @@ class Smoother:
             np.less(priors, _PLAIN_PRIOR), new._crowding**2, new._crowding
         )
         new.variances, new._root = np.append(self.variances, first), None
+        products = new._products(added.T)
         new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
 
@@ -177,7 +187,9 @@ class Smoother:
     def residuals(self, values: Array) -> Array:
         left, root = self._prepared(values), self.root
         slopes = root.T @ (root @ self._products(left))
-        left -= (slopes.T.astype(np.float32) @ self.features).T
+        weights = slopes.T.astype(np.float32)
+        for rows, features in self._chunks():
+            left[rows] -= (weights @ features).T
         return self.decorrelated(self.survey.weighted(left, -0.5), -1)
 
     def leverage(self) -> Array:
@@ -193,8 +205,12 @@ class Smoother:
             np.bincount(cells, weights)[cells] / np.bincount(blocks, weights)[blocks]
         )
         fits = np.bincount(clusters, weights * shares * (shares < 1 - 1e-9))
-        sums = survey.by_unit(survey.weighted(self.features.T, 0.5))
-        fits += _squared_norms(self.root, sums.T)
+        sums = np.hstack(
+            [survey.by_unit(survey.weighted(p.T, 0.5)) for p in self._parts]
+        )
+        fits += _squared_norms(
+            self.root, (sums[s].T for s in slices(len(sums), _ROWS_PER_SUM))
+        )
         return np.minimum(fits / np.bincount(clusters, weights), _MOST_CLUSTER_LEVERAGE)
 
     def shrinkage(self, n_passes: int) -> Array:
@@ -214,14 +230,12 @@ class Smoother:
         )
         of_means = weights / np.bincount(blocks, weights)[blocks]
         return np.minimum(
-            of_means + _squared_norms(root, self.features), _MOST_LEVERAGE
+            of_means + _squared_norms(root, (part for _, part in self._chunks())),
+            _MOST_LEVERAGE,
         )
 
 
-def _squared_norms(root: Array, features: Array) -> Array:
+def _squared_norms(root: Array, chunks: Iterable[Array]) -> Array:
     root = root.astype(np.float32)
-    parts = (
-        features[:, some].T @ root.T
-        for some in slices(features.shape[1], _ROWS_PER_SUM)
-    )
+    parts = (features.T @ root.T for features in chunks)
     return np.concatenate([np.vecdot(part, part) for part in parts], dtype=float)

@@ -53,7 +53,8 @@ class Products(NamedTuple):
         else:  # a sum that lacks its few heavy units also lacks their variance
             variances = variances + np.maximum(-sums * cubes / (variances + 1e-30), 0)
         of_x, of_y = (survey.weighted(square.T, 2).sum(axis=0).T for square in squares)
-        even = _outer(of_x, of_y) / survey.weighted(np.ones(n), 2).sum()
+        total = n if survey.weights is None else survey.weights @ survey.weights
+        even = _outer(of_x, of_y) / total
         variances = np.maximum(variances, even / (1 - leverage.mean()))
         return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
 
@@ -131,9 +132,12 @@ def log_pvalues(tests: Sequence[Products]) -> Array:
     shape = tests[0].sums.shape[:2]
     weights = np.zeros((len(tests), *shape, max(test.sums.shape[2] for test in tests)))
     for own, (sums, covariances) in zip(weights, tests, strict=True):
-        own[..., : sums.shape[2]] = np.linalg.eigvalsh(covariances).clip(0)
+        size = sums.shape[2]
+        own[..., :size] = (
+            np.linalg.eigvalsh(covariances) if size > 1 else covariances[..., 0]
+        )
     values = np.array([np.vecdot(test.sums, test.sums) for test in tests])
-    law = ChiSquares.of(weights.reshape(values.size, -1))
+    law = ChiSquares.of(weights.reshape(values.size, -1).clip(0))
     return np.minimum(law.log_tail(values.ravel()), 0).reshape(values.shape)
 
 
