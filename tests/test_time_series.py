@@ -53,7 +53,9 @@ def test_level(kind, rng):
     assert_level([TimeSeriesTest(5).fit(x[:, None], y).pvalue_ for x, y in pairs])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "flags"])
+@pytest.mark.parametrize(
+    "kind", [k for k in KINDS if k not in ("flags", "seasonal counts")]
+)
 @pytest.mark.parametrize("lag", [3, -2])
 def test_places_a_squared_effect(kind, lag, rng):
     shocks, noise = rng.normal(size=(2, 300))
@@ -64,6 +66,14 @@ def test_places_a_squared_effect(kind, lag, rng):
     assert test.pvalue_ < 1e-3
     assert test.best_lag_ == lag
     assert TimeSeriesTest(5).fit(y[:, None], x).best_lag_ == -lag
+
+
+def test_rounding_to_counts_costs_little(rng):
+    shocks, noise = rng.normal(size=(2, 300))
+    second = 0.5 * noise + 0.7 * (np.roll(shocks, 3) ** 2 - 1)
+    x, y = map(KINDS["seasonal counts"], (shocks, second))
+    test = TimeSeriesTest(5).fit(x[:, None], y)
+    assert test.pvalue_ < 1e-3 and test.best_lag_ == 3
 
 
 def test_results(rng):

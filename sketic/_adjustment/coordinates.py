@@ -50,7 +50,10 @@ class Batch:
 class Coordinates:
     """``targets`` has the numbers, and then flags for levels and gaps."""
 
-    def __init__(self, table: Columns, survey: Survey) -> None:
+    def __init__(
+        self, table: Columns, survey: Survey, shortest_run: float = 0.02
+    ) -> None:
+        """A column is tied if it has many rows in runs of over this share of them."""
         self.survey, self.width = survey, table.width
         values = table.dense()[:, ~table.categorical]
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
@@ -66,7 +69,10 @@ class Coordinates:
         self.owners = np.append(self.numeric, owners[varies])
         self.targets = np.hstack([scores, flags[:, varies]])
         self.variances = survey.mean((self.targets - survey.mean(self.targets)) ** 2)
-        ordered, reach = np.sort(values.T), max(len(values) // 50, 1)
+        ordered, reach = (
+            np.sort(values.T),
+            max(int(len(values) * shortest_run + 1e-9), 1),
+        )
         n_tied = np.count_nonzero(ordered[:, reach:] == ordered[:, :-reach], axis=1)
         self.is_tied = n_tied > 0.05 * (len(values) - self.gaps.sum(axis=0))
         self.is_flag = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) == 1

@@ -31,6 +31,9 @@ from .residual_results import (
 )
 
 _ROWS_PER_LAG = 4
+# Counts with shorter runs of ties are ranked by their residuals, since their own ranks
+# mostly show the season.
+_SHORTEST_RUN = 0.1
 
 
 @documented
@@ -182,7 +185,9 @@ class TimeSeriesTest(BaseTest):
     def _compare(
         self, tables: list[Columns]
     ) -> tuple[list[Side], Past, Comparison | None]:
-        sides, past = whiten([Coordinates(t, Survey(len(t))) for t in tables])
+        sides, past = whiten(
+            [Coordinates(t, Survey(len(t)), _SHORTEST_RUN) for t in tables]
+        )
         x, y = (side.batches for side in sides)
         return (
             sides,
