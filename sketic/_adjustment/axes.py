@@ -78,9 +78,8 @@ class Axes:
         ):
             ordered, places = residuals.T.take(order, axis=1), places[order]
             is_first = np.append(True, places[1:] > places[:-1])
-            if (
-                not is_first.all()
-            ):  # ties count as their mean, so their order cannot matter
+            if not is_first.all():
+                # Ties count as their mean, so their order cannot matter.
                 starts = np.flatnonzero(is_first)
                 sizes = np.diff(starts, append=n)
                 ordered = (np.add.reduceat(ordered, starts, 1) / sizes).repeat(sizes, 1)

@@ -54,7 +54,7 @@ class Coordinates:
         self, table: Columns, survey: Survey, shortest_run: float = 0.02
     ) -> None:
         """A column is tied if it has many rows in runs of over this share of them."""
-        self.survey, self.width = survey, table.width
+        self.survey = survey
         values = table.dense()[:, ~table.categorical]
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
         self.numeric, values = (

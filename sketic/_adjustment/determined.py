@@ -24,8 +24,9 @@ def determined_columns(basis: Basis, side: Coordinates, errors: Array) -> Array:
     if len(close) and basis.numbers.size:
         values = side.as_given()[:, close]
         found = _is_formula(basis.numbers, values)
+        scaled = to_unit(values)
         for column, order in zip(basis.numbers.T, basis.orders, strict=True):
-            found |= _is_curve(to_unit(column)[order], to_unit(values)[order])
+            found |= _is_curve(to_unit(column)[order], scaled[order])
         # A few rows in a tail may hold most of a smooth error, so it is ranked. With
         # ties a few rows may hold all the noise, which ranks would hide.
         if basis.linear.shape[1] > 1 and (untied := np.isin(close, side.untied)).any():

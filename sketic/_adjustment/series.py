@@ -58,15 +58,14 @@ class Past:
         trends = np.linalg.qr(legvander(np.linspace(-1, 1, n), min(3, n // 10))).Q
         past = cls(trends)
         while len(past.periods) < _MOST_PERIODS:
+            left = past.without_calendar(values)
             # A longer past would take in some of a season, and hide the rest.
-            errors = innovations(past.without_calendar(values), min(2, n // 8))
+            errors = innovations(left, min(2, n // 8))
             sizes = past.without_calendar(np.sqrt(np.abs(errors)))
             units = Survey(n).standardised(np.hstack([errors, sizes]))
             longest = min(n * (_MOST_LEVERAGE - past.leverage), n / 2, _LONGEST_PERIOD)
             period = _clearest_period(units, longest)
-            period = period or _clearest_wave(
-                past.without_calendar(values), units, longest
-            )
+            period = period or _clearest_wave(left, units, longest)
             if period in (0, *past.periods):
                 break
             past = cls(_with_waves(past.trends, period), (*past.periods, period))

@@ -17,7 +17,7 @@ _ROWS_OF_SHRINKAGE = 100  # finer modes of a column count for more as the rows g
 _MODES_OF_A_NUMBER = 3
 
 
-def less_chance(share: Array, chance: Array) -> Array:
+def less_chance(share: Array | float, chance: Array | float) -> Array:
     return np.clip((share - chance) / np.maximum(1 - chance, 1e-9), 0, 1)
 
 
@@ -31,9 +31,8 @@ class Explained:
     @classmethod
     def of(cls, target: Target) -> "Explained":
         rates, modes = (each[0, ..., :-1] for each in target.group.kernels.modes)
-        if (
-            not target.group.categorical
-        ):  # so that a trend scores near its own R squared
+        if not target.group.categorical:
+            # So that a trend scores near its own R squared.
             modes = (modes * np.sqrt(rates.clip(0)))[:, -_MODES_OF_A_NUMBER:]
         variances = (
             np.square(target.by_row @ modes).sum(axis=0) / target.group.n + 1e-30

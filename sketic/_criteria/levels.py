@@ -16,7 +16,7 @@ class LevelSums:
     """ETIC's second-order term, from each level's sum of the target's features."""
 
     def __init__(self, codes: Array, target: Target) -> None:
-        self.n, self.codes, self.target = len(codes), codes, target
+        self.n, self.target = len(codes), target
         self.shares = shares = np.bincount(codes) / self.n
         # The balanced kernel of so many levels is nearly flat but for its diagonal.
         apart = np.exp(-1 / target.options.variables[0].bandwidth)
@@ -49,4 +49,4 @@ class LevelSums:
     def explained(self, by: Explained) -> float:
         sums = self._sums @ (self.target.by_row[:-1] @ by.to_features)
         share = np.square(sums).sum(axis=1) @ (1 / self.shares) / self.n**2
-        return float(less_chance(share, np.array((len(sums) - 1) / (self.n - 1))))
+        return float(less_chance(share, (len(sums) - 1) / (self.n - 1)))

@@ -158,9 +158,8 @@ class MutualProducts:
         for left, right, cells in self._tables:
             first, second = left.of(features), right.of(features).mT
             squares = np.square(first @ second)
-            if (
-                results
-            ):  # many features' product has heavy tails; its own variance tames them
+            if results:
+                # Many features' product has heavy tails; its own variance tames them.
                 variances = np.square(first, out=first) @ np.square(second)
                 squares *= self.n / np.maximum(variances, _LEAST_VARIANCE * self.n)
             results.append(squares.reshape(len(orders), -1)[:, cells])

@@ -1,7 +1,6 @@
 """Dependence once other variables are allowed for."""
 
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,8 @@ from .._input.readers import read_pair
 from .._input.repeats import warn_if_repeated
 from .._input.survey import Survey
 from .._input.time_order import check_exchangeable
-from .._null.products import Products
-from .._null.residual_pairs import Comparison, Effect, effects
+from .._null.asymptotic import pvalue_from_log
+from .._null.residual_pairs import Effect, compared, effects, row_products
 from .._utils.arrays import Array
 from .._utils.checks import check_positive
 from .._utils.docs import documented
@@ -267,7 +266,7 @@ class ConditionalTest(PermutationTest):
         self._void = warn_determined("given determines", names, comparison is None)
         if comparison:
             x, y = (side.batches for side in adjusted.sides)
-            effect = effects(x, y, _multiply(adjusted), adjusted.survey)[0]
+            effect = effects(x, y, row_products(adjusted), adjusted.survey)[0]
         self.results_ = pair_results(comparison, data.tables)
         return store_asymptotic(
             self, comparison.log_pvalue if comparison else 0.0, effect
@@ -292,7 +291,7 @@ class ConditionalTest(PermutationTest):
             and test.statistic_ > test.null_distribution_.max()
         )
         if is_unreached and (comparison := compared(self._adjusted(data))):
-            tail = max(np.exp(comparison.log_pvalue), np.finfo(float).tiny)
+            tail = pvalue_from_log(comparison.log_pvalue)
             self.pvalue_ = float(min(test.pvalue_, tail))
         return test.statistic_
 
@@ -302,17 +301,3 @@ class ConditionalTest(PermutationTest):
         return summary_rows(
             self.results_, self._widths, (self.pvalue_ or 0) <= self.alpha
         )
-
-
-def _multiply(adjusted: Adjusted) -> Any:
-    return partial(Products.of_rows, survey=adjusted.survey, leverage=adjusted.leverage)
-
-
-def compared(adjusted: Adjusted) -> Comparison | None:
-    """None if nothing is left of a side."""
-    x, y = (side.batches for side in adjusted.sides)
-    return (
-        Comparison.of(x, y, _multiply(adjusted), adjusted.modifiers)
-        if x and y
-        else None
-    )

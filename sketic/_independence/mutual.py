@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._adjustment.coordinates import Coordinates
+from .._criteria.explained import less_chance
 from .._criteria.mutual import LEVELS, MutualProducts
 from .._input.columns import Columns
 from .._input.encoding import row_codes
@@ -133,12 +134,9 @@ class MutualIndependenceTest(PermutationTest):
         others = orders.take(0, min(orders.count, 32))
         largest = [statistic.squares(others[b]).max(0) for b in slices(len(others), 1)]
         sizes = np.array([squares.max(), np.mean(largest)]) / statistic.n
-        self.effect_size_, self.null_effect_size_ = size, chance = sizes.clip(
-            0, 1
-        ).tolist()
-        self.corrected_effect_size_ = value = max(size - chance, 0) / max(
-            1 - chance, 1e-9
-        )
+        size, chance = sizes.clip(0, 1).tolist()
+        self.effect_size_, self.null_effect_size_ = size, chance
+        self.corrected_effect_size_ = value = float(less_chance(size, chance))
         self._estimate = _LargestOf(value, size, statistic.n, len(squares))
         self.method_, self.statistic_ = "products", float(null.observed[0])
         return self

@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 from .._adjustment.adjusted import Side
+from .._criteria.block_products import TURNING
 from .._input.columns import Columns
+from .._null.asymptotic import pvalue_from_log
 from .._null.residual_pairs import Comparison, Effect, Finding
 from .base import BaseTest
 from .findings import phrase
@@ -28,7 +30,7 @@ def z_score(comparison: Comparison | None) -> float:
 
 def store_asymptotic(test: BaseTest, log_pvalue: float, effect: Effect) -> float:
     """Set a test's results, and return its statistic."""
-    test.pvalue_ = float(max(np.exp(log_pvalue), np.finfo(float).tiny))
+    test.pvalue_ = float(pvalue_from_log(log_pvalue))
     test.critical_value_ = float(-np.log10(test.alpha))
     test.null_, test.null_distribution_, test.method_ = "asymptotic", None, "residuals"
     test.effect_size_, test.null_effect_size_, test._estimate = effect
@@ -69,7 +71,7 @@ def describe(finding: Finding, tables: Any) -> str:
             for t, column in zip(tables, finding.columns, strict=True)
         ]
     if "turning" in finding.pair:
-        return phrase(("turning", "turning"), tables, "given")
+        return phrase(TURNING, tables, "given")
     x, y = (_VIEWS.get(view, view) for view in finding.pair)
     return phrase((x, y), tables)
 
@@ -94,7 +96,7 @@ def pair_results(
         results["test"].append(" and ".join(pair))
         results["finding"].append(describe(comparison.findings[rows[0]], tables))
         results["statistic"].append(statistics[rows[0]])
-        results["pvalue"].append(max(np.exp(logs[rows[0]]), np.finfo(float).tiny))
+        results["pvalue"].append(pvalue_from_log(logs[rows[0]]))
         for side, (name, table) in enumerate(zip("xy", tables, strict=True)):
             columns = dict.fromkeys(places[r][side] for r in leading)
             results[f"columns_{name}"].append(table.names(list(columns)))

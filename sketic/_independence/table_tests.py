@@ -46,9 +46,8 @@ class TableTests:
         if key not in self._results:
             *tables, covariates = (self.table.take(list(each)) for each in key)
             data = Data.of(tables, covariates, Survey(len(covariates)))
-            if (
-                not rest
-            ):  # permuting would take as long as all the other tests of a search
+            if not rest:
+                # Permuting would take as long as all the other tests of a search.
                 data.cells = None
             data.basis, test = self._bases.pop(rest, None), copy(self.test)
             test._fit_data(data)

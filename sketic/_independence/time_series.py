@@ -14,6 +14,7 @@ from .._input.columns import Columns
 from .._input.readers import read_pair
 from .._input.survey import Survey
 from .._input.time_order import in_time_order
+from .._null.asymptotic import pvalue_from_log
 from .._null.products import Products
 from .._null.residual_pairs import Comparison, Effect, effects
 from .._utils.checks import check_count, check_positive
@@ -135,7 +136,7 @@ class TimeSeriesTest(BaseTest):
             "lag": lags,
             "effect_size": np.array([size.estimate.value for size in sizes]),
             "statistic": -logs / np.log(10) + 0.0,
-            "pvalue": np.exp(adjusted).clip(np.finfo(float).tiny, 1),
+            "pvalue": pvalue_from_log(adjusted).clip(max=1),
             "finding": np.array(findings),
         }
         self.best_lag_ = int(lags[row])

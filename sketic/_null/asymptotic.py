@@ -166,3 +166,8 @@ def poisson_rate(square: Array, jump: Array) -> Array:
     """Shrink a squared Gaussian deviation to one as rare as it is for Poisson jumps."""
     size = np.maximum(jump * np.sqrt(square), 1e-4)
     return square * 2 * ((1 + size) * np.log1p(size) - size) / size**2
+
+
+def pvalue_from_log(log_pvalue: Array | float) -> Array:
+    """Never 0, however far out the tail is."""
+    return np.maximum(np.exp(log_pvalue), np.finfo(float).tiny)

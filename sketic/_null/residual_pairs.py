@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._adjustment.adjusted import Adjusted
 from .._adjustment.coordinates import Batch
 from .._criteria.effect_size import Estimate
+from .._criteria.explained import less_chance
+from .._criteria.view_pairs import Pair
 from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array
 from .products import Products, combined, log_pvalues
 
-Pair = tuple[str, str]
 Views = dict[str, Array]  # each (features, rows)
 Multiply = Callable[[Array, Array], Products]
 
@@ -156,6 +158,18 @@ class Comparison:
         return np.where(logs == logs.min(), self.log_pvalue, logs.clip(max=0))
 
 
+def row_products(adjusted: Adjusted) -> Multiply:
+    return partial(Products.of_rows, survey=adjusted.survey, leverage=adjusted.leverage)
+
+
+def compared(adjusted: Adjusted) -> Comparison | None:
+    """None if nothing is left of a side."""
+    x, y = (side.batches for side in adjusted.sides)
+    if not (x and y):
+        return None
+    return Comparison.of(x, y, row_products(adjusted), adjusted.modifiers)
+
+
 def _turned(pair: Pair, way: int) -> Any:
     return pair if "turning" in pair else pair[::way]
 
@@ -180,7 +194,7 @@ def effects(
     results = []
     for total, covariance in zip(sums / norm**0.5, covariances / norm, strict=True):
         size, chance = np.minimum([total @ total, covariance.trace()], 1).tolist()
-        value = max(size - chance, 0) / max(1 - chance, 1e-9)
+        value = float(less_chance(size, chance))
         variance = 4 * (total @ covariance @ total) * (1 - value) ** 2
         estimate = Estimate(value, 2 * float(np.square(covariance).sum()), variance)
         results.append(Effect(size, chance, estimate))

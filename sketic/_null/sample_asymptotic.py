@@ -12,7 +12,14 @@ from .._marginal.support import Line
 from .._marginal.variable import Variable
 from .._solver.ladder import ROUNDING
 from .._utils import limits
-from .asymptotic import Asymptotic, Profile, level_step, may_be_asymptotic, number_step
+from .asymptotic import (
+    Asymptotic,
+    Profile,
+    level_step,
+    may_be_asymptotic,
+    number_step,
+    pvalue_from_log,
+)
 
 _SKEW_SAMPLES = 400
 
@@ -85,7 +92,7 @@ class SampleNull:
         return float(self.null.log_pvalue(np.array([statistic / self.unit]))[0])
 
     def pvalue(self, statistic: float) -> float:
-        return float(max(np.exp(self.log_pvalue(statistic)), np.finfo(float).tiny))
+        return float(pvalue_from_log(self.log_pvalue(statistic)))
 
     def critical_value(self, alpha: float) -> float:
         def excess(ratio: float) -> float:

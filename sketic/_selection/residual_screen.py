@@ -1,7 +1,5 @@
 """Every column against a target, given Z: the conditional test in batches."""
 
-from functools import partial
-
 import numpy as np
 
 from .._adjustment.adjusted import adjust
@@ -10,8 +8,8 @@ from .._adjustment.coordinates import Batch, Coordinates
 from .._criteria.explained import less_chance
 from .._input.columns import Columns
 from .._input.survey import Survey
-from .._null.products import Products, combined
-from .._null.residual_pairs import Views, compare, shares, single_views
+from .._null.products import combined
+from .._null.residual_pairs import Views, compare, row_products, shares, single_views
 from .._utils import limits
 from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
@@ -67,9 +65,7 @@ def _screen_chunk(table: Columns, target: Columns, basis: Basis) -> Evidence:
     if not of_target:
         return evidence
     y = single_views(of_target[0], 0, adjusted.modifiers)
-    multiply = partial(
-        Products.of_rows, survey=adjusted.survey, leverage=adjusted.leverage
-    )
+    multiply = row_products(adjusted)
     counts = np.zeros(table.width)
     for batch in batches:  # a number with gaps is in two: its values, and its gaps
         pairs, logs = compare(batch.views, y, multiply, _PAIRS)

@@ -14,7 +14,6 @@ from .._adjustment.adjusted import adjust
 from .._adjustment.coordinates import Coordinates
 from .._criteria.criteria import Etic
 from .._criteria.sample import Sample
-from .._independence.conditional import compared
 from .._independence.residual_results import z_score
 from .._input.columns import Columns
 from .._input.encoding import pool_levels
@@ -25,6 +24,7 @@ from .._input.repeats import warn_if_repeated
 from .._input.targets import reread_target
 from .._null.multiplicity import corrected
 from .._null.permutation import score_sample
+from .._null.residual_pairs import compared
 from .._solver.ladder import warn_unless
 from .._utils.arrays import Array, inverse
 from .._utils.checks import (

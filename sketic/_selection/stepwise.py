@@ -42,7 +42,6 @@ class Stepwise:
         most = min(len(everyone) if k is None else k, _MOST_GIVEN)
         seen: list[set[int]] = []
         self.entries = {column: marginal.log_pvalues[column] for column in self.chosen}
-        pool = np.setdiff1d(everyone, self.chosen)
         while len(seen) < _MOST_PASSES and set(self.chosen) not in seen:
             seen.append(set(self.chosen))
             pool = np.setdiff1d(everyone, self.chosen)
@@ -66,15 +65,13 @@ class Stepwise:
 
     def _add(self, pool: Array, most: int, marginal: Evidence, must_add: bool) -> Array:
         """One pass. It returns the best of the columns as they stood at its start."""
-        first = None
+        first, alone = None, marginal.scores
         while len(pool) and len(self.chosen) < most:
-            logs, scores = marginal.log_pvalues[pool], marginal.scores[pool]
+            logs, scores = marginal.log_pvalues[pool], alone[pool]
             if self.chosen:
                 logs, scores = self._screen(pool, self.chosen)
             is_significant = logs <= self._level
-            order = np.lexsort(
-                (-marginal.scores[pool], -scores.round(6), ~is_significant)
-            )
+            order = np.lexsort((-alone[pool], -scores.round(6), ~is_significant))
             first = (
                 pool[order[: max(_MOST_IN_A_PASS, most)]] if first is None else first
             )

@@ -82,9 +82,8 @@ class LagProfileDisplay(Display):
         self.bars_ = ax.bar(self.lags, self.effect_sizes, **style)
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.set(xlabel="lag (positive: X leads y)", ylabel="effect size, less chance")
-        ax.set_ylim(
-            0, 1.2 * max(np.max(self.effect_sizes), 0.01)
-        )  # room for the legend
+        # With room for the legend.
+        ax.set_ylim(0, 1.2 * max(np.max(self.effect_sizes), 0.01))
         if is_found.any():
             label = f"p ≤ {self.alpha:g}, allowing for all lags"
             ax.legend([self.bars_[is_found.argmax()]], [label], fontsize="small")
