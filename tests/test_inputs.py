@@ -183,8 +183,14 @@ def test_an_unused_category_changes_nothing(pair):
 
 SOLVING = {key: STRICT[key] for key in ("etic", "etic_test", "ETICTest", "score")}
 
+# On ranks, the score functions solve nothing.
+SOLVING["etic_regression"] = lambda X, y, **o: etic_regression(
+    X, y, marginals="raw", **o
+)[0][0]
+SOLVING["ETICSelector"] = SCREENS["ETICSelector"]
 
-@through(SOLVING, SCREENS, PAIRWISE)
+
+@through(SOLVING, PAIRWISE)
 def test_solver_options_are_obeyed(entry, pair):
     tight = entry(*pair, tol=1e-9)
     assert abs(entry(*pair, tol=50.0) - tight) > 10 * abs(entry(*pair) - tight)

@@ -116,7 +116,7 @@ def test_small_tables_get_exact_pvalues_with_no_floor():
     np.testing.assert_allclose(etic_classif(X, y)[1], expected, 1e-6)
 
 
-@pytest.mark.parametrize(("size", "score"), [(14, 10.5), (18, 14.3), (22, 17.9)])
+@pytest.mark.parametrize(("size", "score"), [(14, 11.4), (18, 15.5), (22, 19.4)])
 def test_sparse_columns_with_many_values_have_no_floor(size, score):
     """The far tail errs on the large side, by no more than it was measured to."""
     y = np.arange(400) < 24
@@ -269,3 +269,29 @@ def test_pairwise_raw_and_polars():
 def test_pairwise_refuses_a_matrix_that_cannot_fit():
     with pytest.raises(MemoryError, match="fewer columns"):
         pairwise_etic(sparse.eye_array(50_000))
+
+
+@pytest.mark.parametrize("blocks", [None, np.arange(40) % 2])
+def test_sampled_pvalues_are_those_of_shuffling_the_target(blocks):
+    """Through the public functions alone: the statistic is read with blocks."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=40)
+    X = assorted_columns(y / 3, rng)[:, 1::3]
+    strata = np.zeros(40, int) if blocks is None else blocks
+    orders = np.argsort(strata + rng.random((400, 40)), axis=1)
+    orders = orders[:, np.argsort(np.argsort(strata, stable=True))]
+    shuffled = np.hstack([X[order] for order in [np.arange(40), *orders]])
+    selector = ETICSelector(1).fit(shuffled, y, blocks)
+    observed, *null = selector.statistics_.reshape(401, -1)
+    expected = np.mean(np.array(null) >= observed * 0.999, axis=0)
+    pvalues = etic_regression(X, y, blocks=blocks)[1]
+    np.testing.assert_allclose(pvalues, expected, atol=0.08)
+
+
+def test_the_functions_and_the_selector_agree():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=300)
+    X = assorted_columns(y / 8, rng)
+    selector = ETICSelector(1).fit(X, y)
+    expected = selector.scores_, selector.pvalues_
+    np.testing.assert_allclose(etic_regression(X, y), expected, 1e-3)

@@ -29,11 +29,9 @@ from sketic import (
     hsic,
     pairwise_etic,
 )
-from sketic._input.columns import Columns
-from sketic._marginal.ranker import Ranker
 from sketic._null.sampling import Request
 from sketic._selection import screen
-from sketic._selection.patterns import Pattern, RawPattern, simulate
+from sketic._selection.patterns import Pattern
 from sketic._utils import limits
 
 N = 120
@@ -242,36 +240,38 @@ def test_screening_draws_are_scores_of_shuffled_columns(
     X, y = table
     y, seen = (y > 0.8).astype(str) if classes else y, []
 
-    def spy(nulls, draw, shared, workers):
-        seen.append(([null.source[0] for null in nulls], *shared))
+    def spy(waiting, statistics, sampler, workers):
+        seen.append((waiting, sampler))
+        return np.zeros(len(statistics))
 
-    monkeypatch.setattr(screen, "draw_until_settled", spy)
+    monkeypatch.setattr(screen, "null_log_pvalues", spy)
     within_blocks = np.random.default_rng(0).permutation(np.arange(N).reshape(-1, 4))
     for target in (y, y[within_blocks.ravel()]):
         ETICSelector(1).fit(X, target, blocks)
-    (patterns, sampler), (others, other_sampler) = seen[0], seen[len(seen) // 2]
-    for first, second in zip(patterns, others, strict=True):
-        if isinstance(first, RawPattern):  # a wide category has orders, not tables
-            draws = (
-                simulate([Request((p, False), 0, 40)], sampler)[0][0]
-                for p in (first, second)
+    (waiting, sampler), (others, other_sampler) = seen[0], seen[len(seen) // 2]
+    assert waiting.keys() == others.keys()
+    for key, each in waiting.items():
+        values, again = (
+            own.draw(Request((0, [pattern]), 0, 40))[:, 0]
+            for own, pattern in (
+                (sampler, each.pattern),
+                (other_sampler, others[key].pattern),
             )
-            assert_allclose(*draws, rtol=1e-4)
-    patterns, others = (
-        [p for p in own if isinstance(p, Pattern)] for own in (patterns, others)
-    )
-    assert [pattern.key for pattern in patterns] == [pattern.key for pattern in others]
-    for pattern in patterns:
-        request = [Request((pattern, False), 0, 40)]
-        values = simulate(request, sampler)[0][0]
-        assert_allclose(simulate(request, other_sampler)[0][0], values, rtol=1e-4)
-        _, runs, rows = sampler.draw(pattern, 0, 40)
-        columns = np.full((40, N), pattern.values[pattern.counts.argmax()])
-        columns[np.arange(40)[:, None], rows] = pattern.values[runs]
-        assert_allclose(scored(columns, pattern, sampler.target), values, rtol=2e-4)
+        )
+        assert_allclose(again, values, 1e-4, 1e-6 * values.mean())
+        if isinstance(pattern := each.pattern, Pattern):  # not a wide category
+            places = sampler.places(0, 0, 40, pattern.n_drawn)
+            expected = scored(pattern, sampler.rows[places], sampler.target)
+            assert_allclose(values, expected, 2e-4, 1e-6 * values.mean())
 
 
-def scored(columns, pattern, target):
-    table = Columns(columns.T, np.full(len(columns), pattern.categorical), "X")
-    (group,) = Ranker(N, 0.25).groups(table, np.arange(len(columns)))
-    return target.statistics(group, table)
+def scored(pattern, rows, target):
+    """The columns that put the pattern's drawn values on these rows."""
+    longest, runs = pattern.counts.argmax(), pattern.runs
+    if runs is None:
+        runs = np.arange(len(pattern.counts)).repeat(pattern.counts)
+        runs = runs[runs != longest]
+    codes = np.full((len(rows), N), longest)
+    codes[np.arange(len(rows))[:, None], rows] = runs
+    means = pattern.features[codes].mT @ target.by_row[:-1] / N
+    return target.values(means, pattern.rates)

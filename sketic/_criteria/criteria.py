@@ -97,7 +97,7 @@ class Etic(Criterion):
     @staticmethod
     def null_weights(x: Array, y: Array) -> Array:
         product = np.clip(x[..., :, None] * y[..., None, :], 0, 1 - 1e-12)
-        return (product * mode_weights(product)).reshape(*product.shape[:-2], -1)
+        return (product / (2 - 2 * product**2)).reshape(*product.shape[:-2], -1)
 
     def _batch(self, sites: Array, error: float, single: bool) -> Values:
         pairing, stop = self.pairing, self.stop
@@ -177,12 +177,18 @@ class SecondOrder(Hsic):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        rates = np.outer(self.pairing.right.weights, self.pairing.left.weights)
-        self.pairing.mode_weights = mode_weights(np.minimum(rates, SLOWEST_MODE))
+        left, right = self.pairing.left, self.pairing.right
+        self.pairing.mode_weights = mode_weights(right.weights, left.weights)
+
+    @staticmethod
+    def null_weights(x: Array, y: Array) -> Array:
+        weights = x[..., :, None] * y[..., None, :] * mode_weights(x, y)
+        return weights.reshape(*weights.shape[:-2], -1)
 
 
-def mode_weights(rates: Array) -> Array:
-    """In ETIC's second-order term, for the products of the two sides' eigenvalues."""
+def mode_weights(x: Array, y: Array) -> Array:
+    """In ETIC's second-order term, for each pair of the two sides' eigenvalues."""
+    rates = np.minimum(x[..., :, None] * y[..., None, :], SLOWEST_MODE)
     return 1 / (2 - 2 * rates**2)
 
 

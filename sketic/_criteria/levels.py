@@ -5,9 +5,9 @@ from scipy import sparse
 
 from .._utils import limits
 from .._utils.arrays import Array, slices
-from .criteria import SLOWEST_MODE, Values, mode_weights
-from .explained import Explained, less_chance
-from .tables import Target
+from .criteria import Values
+from .expansion import Expansion
+from .explained import less_chance
 
 _LEAST_MODE = 0.01  # of the target's first; smaller ones add nothing to a p-value
 
@@ -15,16 +15,15 @@ _LEAST_MODE = 0.01  # of the target's first; smaller ones add nothing to a p-val
 class LevelSums:
     """ETIC's second-order term, from each level's sum of the target's features."""
 
-    def __init__(self, codes: Array, target: Target) -> None:
+    def __init__(self, codes: Array, target: Expansion) -> None:
         self.n, self.target = len(codes), target
         self.shares = shares = np.bincount(codes) / self.n
         # The balanced kernel of so many levels is nearly flat but for its diagonal.
-        apart = np.exp(-1 / target.options.variables[0].bandwidth)
+        apart = np.exp(-1 / target.target.options.variables[0].bandwidth)
         self.rates = shares * (1 - apart) / (apart + shares * (1 - apart))
-        rates, modes = (each[0, ..., :-1] for each in target.group.kernels.modes)
-        kept = rates >= _LEAST_MODE * rates.max()
-        self._features = (target.by_row[:-1] @ modes[:, kept]).astype(np.float32)
-        weights = mode_weights(np.outer(self.rates, rates[kept]).clip(max=SLOWEST_MODE))
+        kept = target.rates >= _LEAST_MODE * target.rates[0]
+        self._features = np.ascontiguousarray(target.by_row[:-1, kept])
+        weights = target.weights(self.rates)[:, kept]
         self._weights = weights * (self.rates / shares)[:, None] / self.n**2
         entries = np.ones(self.n, np.float32), (codes, np.arange(self.n))
         self._sums = sparse.csr_array(entries)
@@ -46,7 +45,7 @@ class LevelSums:
         heights, pairs = self.rates / self.shares, self.shares**2 - self.shares / self.n
         return float(pairs @ heights**3 / max(pairs @ heights**2, 1e-30) ** 1.5)
 
-    def explained(self, by: Explained) -> float:
-        sums = self._sums @ (self.target.by_row[:-1] @ by.to_features)
+    def explained(self) -> float:
+        sums = self._sums @ self.target.by_row[:-1] * self.target.explained.scales
         share = np.square(sums).sum(axis=1) @ (1 / self.shares) / self.n**2
         return float(less_chance(share, (len(sums) - 1) / (self.n - 1)))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._input.blocks import centred_within
 from .._input.columns import Columns
 from .._input.options import Options
 from .._marginal.groups import Group
@@ -18,7 +17,7 @@ from .._solver.ladder import ROUNDING, Ladder
 from .._solver.problems import Table
 from .._utils import limits
 from .._utils.arrays import Array, slices
-from .criteria import Etic, mode_weights
+from .criteria import Etic
 from .sample import Sample
 
 _REFINEMENT = 1.7  # times the nodes; most tables that went negative then do not
@@ -42,19 +41,16 @@ def solve_tables(
     y: Kernels,
     options: Options,
     are_counts: bool = False,
-    owners: Any = None,
 ) -> tuple[Array, int]:
     """ETIC of each table, and the most steps taken. It is NaN where unsolved.
 
     Strong dependence can drive an interpolated table negative. Counts can be annealed.
-    ``owners`` names each table's kernel in ``x``, if they are not one to one.
     """
     values, n_iter = np.empty(len(tables)), 1
     stop = Stop(options.tol, max_iter=options.max_iter)
     single = stop.relative >= 1e-5 and tables.size >= limits.FEWEST_CELLS_FOR_FLOAT32
     for batch in slices(len(tables), limits.BATCH_ELEMENTS / 4 / tables[0].size):
-        kernels = x.take(batch if owners is None else owners[batch])
-        problems = _Tables(tables[batch], kernels, y.take(batch))
+        problems = _Tables(tables[batch], x.take(batch), y.take(batch))
         count = batch.stop - batch.start
         # An interpolated table that is not solved in 40 steps has gone negative.
         own_stop = replace(stop, relative=stop.relative / 3).within(40)
@@ -90,87 +86,48 @@ class _Tables:
         return LogProblem.of_table(self.tables[row], *logs, x.weights.T * y.weights)
 
 
-def second_order(
-    deviations: Array, x: Kernels, y: Kernels, owners: Any = None
-) -> Array:
-    """ETIC of independence plus each table of deviations, to second order.
-
-    That sum can be negative in places, so ETIC itself is not defined for it.
-    """
-    # Deviations have no part along the flat mode.
-    alpha, left, beta, right = (part[..., :-1] for part in (*x.modes, *y.modes))
-    if owners is not None:
-        alpha, left = alpha[owners], left[owners]
-    rates = np.minimum(alpha[:, :, None] * beta[:, None], 1 - 1e-6)
-    values = ((left.mT @ deviations @ right) ** 2 * mode_weights(rates)).sum(
-        axis=(1, 2)
-    )
-    return np.where(values < ROUNDING, 0, values)
-
-
 @dataclass(eq=False)
 class Target:
-    """One column, and the one way in which others are scored against it."""
+    """One column, against which the ETIC of others is solved."""
 
     column: Columns
     group: Group  # of this column alone
     options: Options
-    blocks: Array | None = None
     converged: bool = True
     n_iter: int = 1
 
     @classmethod
     def of(
-        cls,
-        column: Columns,
-        options: Options,
-        blocks: Any = None,
-        refinement: float = 1,
+        cls, column: Columns, options: Options, refinement: float = 1
     ) -> "Target | None":
         """None if the column is constant."""
         ranker = Ranker(len(column), options.variables[1].bandwidth, refinement)
         group = next(ranker.groups(column, np.arange(1)), None)
-        return cls(column, group, options, blocks) if group else None
+        return cls(column, group, options) if group else None
 
     @cached_property
-    def by_row(self) -> Array:
-        """Its basis for each row, and a last row of zeros."""
-        by_row = self.group.basis.take(np.append(self.group.codes_by_row(0), 0), axis=0)
-        by_row[-1] = 0
-        if self.blocks is not None:  # its tables then have a null mean of 0
-            by_row[:-1] = centred_within(by_row[:-1], self.blocks)
-        return by_row
+    def _by_row(self) -> Array:
+        return self.group.by_row(self.group.basis)
 
     @cached_property
-    def total(self) -> Array:
-        return self.by_row.sum(axis=0, dtype=np.float64)
+    def _total(self) -> Array:
+        return self._by_row.sum(axis=0, dtype=np.float64)
 
     @cached_property
-    def finer(self) -> Any:
-        return Target.of(self.column, self.options, None, _REFINEMENT)
+    def _finer(self) -> Any:
+        return Target.of(self.column, self.options, _REFINEMENT)
 
-    def solve(
-        self, tables: Array, x: Kernels, is_interpolated: bool, owners: Any = None
-    ) -> Array:
-        """The statistic of each table; NaN where it needs ``solve_closely``."""
-        y = self.group
-        if self.blocks is not None:
-            return second_order(tables / y.n, x, y.kernels, owners)
-        are_counts = not (is_interpolated or y.interpolated)
+    def _solve(self, group: Group) -> Array:
+        """The statistic of each table; NaN where it needs ``_solve_closely``."""
+        y, tables = self.group, group.sums(self._by_row, self._total)
+        are_counts = not (group.interpolated or y.interpolated)
         values, n_iter = solve_tables(
-            tables, x, y.kernels, self.options, are_counts, owners
+            tables, group.kernels, y.kernels, self.options, are_counts
         )
         self.n_iter = max(self.n_iter, n_iter)
         return values
 
-    def tables(self, group: Group) -> Array:
-        return group.sums(self.by_row, self.total)
-
-    def _solve_group(self, group: Group, tables: Any = None) -> Array:
-        tables = self.tables(group) if tables is None else tables
-        return self.solve(tables, group.kernels, group.interpolated)
-
-    def solve_closely(self, table: Columns) -> Array:
+    def _solve_closely(self, table: Columns) -> Array:
         """Columns whose tables failed: on finer ones, or else one at a time."""
         values = np.full(table.width, np.nan)
         is_worth_it = table.width > 2 and len(table) <= limits.MOST_ROWS_TO_REFINE
@@ -178,18 +135,18 @@ class Target:
             bandwidth = self.options.variables[0].bandwidth
             ranker = Ranker(len(table), bandwidth, _REFINEMENT)
             for group in ranker.groups(table, np.arange(table.width)):
-                values[group.columns] = self.finer._solve_group(group)
+                values[group.columns] = self._finer._solve(group)
         for column in np.flatnonzero(np.isnan(values)):
             x = table.take([column])
             values[column], converged = solve_alone(x, self.column, self.options)
             self.converged &= converged
         return values
 
-    def statistics(self, group: Group, table: Columns, tables: Any = None) -> Array:
+    def statistics(self, group: Group, table: Columns) -> Array:
         """``table`` holds the group's columns, at the positions that it names."""
         values = np.full(len(group.columns), np.nan)
         if suits_tables(self.options):
-            values = self._solve_group(group, tables)
+            values = self._solve(group)
         if (unsolved := np.isnan(values)).any():
-            values[unsolved] = self.solve_closely(table.take(group.columns[unsolved]))
+            values[unsolved] = self._solve_closely(table.take(group.columns[unsolved]))
         return values

@@ -3,6 +3,7 @@
 import datetime
 from collections import Counter
 from decimal import Decimal
+from itertools import repeat
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ def read_cells(values: Array, declared: bool, name: str) -> Cells:
     if any(isinstance(item, complex) for item in counts):
         check_real(np.dtype(complex), name)
     lookup, kind = _reading(counts, declared, name)
-    return Cells(np.array([lookup.get(item, np.nan) for item in items], float), kind)
+    return Cells(np.fromiter(map(lookup.get, items, repeat(np.nan)), float), kind)
 
 
 def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:

@@ -99,6 +99,18 @@ class Columns:
     def dense(self) -> Array:
         return to_dense(self.values)
 
+    def compact(self) -> "Columns":
+        """Sparse, if it holds numbers that are nearly all zero."""
+        values = self.values
+        if sparse.issparse(values) or self.categorical.any() or self.dual.any():
+            return self
+        some = values[:: len(values) // 64 + 1]
+        if np.count_nonzero(some) >= limits.MOST_SHARE_FOR_SPARSE * some.size:
+            return self
+        rows, columns = np.divmod(np.flatnonzero(values != 0), self.width)
+        entries = values[rows, columns].astype(float), (rows, columns)
+        return replace(self, values=sparse.csc_array(entries, values.shape))
+
     def chunks(self, as_dense: bool = False, n_batches: int = 1) -> list[Array]:
         """Positions in sets of bounded size; sparse columns of like length together."""
         n, size = len(self), n_batches * limits.BATCH_ELEMENTS

@@ -1,14 +1,16 @@
 """Sorting columns into runs of equal values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .._utils import limits
-from .._utils.arrays import Array, Matrix
+from .._utils.arrays import Array, Matrix, slices
+
+_CACHED_ENTRIES = 2**15  # sorted at once
 
 
 @dataclass(eq=False)
@@ -68,6 +70,13 @@ class Runs:
         ranks = self.doubled_ranks / np.maximum(2 * self.n_present, 1)[self.owner]
         return np.where(self.present > 0, ranks, np.nan)
 
+    def of_columns(self, picked: Array) -> "Runs":
+        """The runs of the columns in a mask, without their entries."""
+        if picked.all():
+            return self
+        counts, sizes = self.counts[picked[self.owner]], self.sizes[picked]
+        return replace(self, counts=counts, sizes=sizes, has_gaps=self.has_gaps[picked])
+
     def at(self, by_run: Array) -> Array:
         """For each entry, its run's value."""
         return by_run.take(self.run_of_entry + self.starts[:, None])
@@ -97,8 +106,7 @@ def sort_columns(values: Matrix) -> Iterator[Runs]:
 
 def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
     def entries(picked: Array) -> Array:
-        part = values if picked.all() else values[:, picked]
-        return np.array(part.T, dtype=np.float64, order="C")
+        return (values if picked.all() else values[:, picked]).T
 
     n = len(values)
     sample = np.sort(values[:: max(1, n // 32)], axis=0)
@@ -106,19 +114,25 @@ def _sort_dense(values: Array, columns: Array) -> Iterator[Runs]:
     untied = np.all(sample[1:] > sample[:-1], axis=0)
     untied &= n >= limits.FEWEST_ROWS_TO_SHARE_RANKS
     if untied.any():
-        order, strict = _sort_untied(entries(untied))
+        given = entries(untied)
+        order, strict = np.empty(given.shape, np.intp), np.empty(len(given), bool)
+        for part in slices(len(given), _CACHED_ENTRIES / n):
+            strict[part] = _sort_untied(
+                np.array(given[part], float, order="C"), order[part]
+            )
         untied[np.flatnonzero(untied)] = strict
         if strict.any():
             yield Runs.untied(columns[untied], order if strict.all() else order[strict])
     if not untied.all():
-        yield _sort_tied(n, columns[~untied], entries(~untied))
+        tied = np.array(entries(~untied), float, order="C")
+        yield _sort_tied(n, columns[~untied], tied)
 
 
-def _sort_untied(entries: Array) -> tuple[Array, Array]:
-    """Each row's order, and whether that row surely has no ties or gaps; in place."""
+def _sort_untied(entries: Array, order: Array) -> Array:
+    """Fill in each row's order, and tell if it surely has no ties or gaps; in place."""
     n = entries.shape[1]
     if n > limits.MOST_ROWS_TO_TAG:
-        order = np.argsort(entries, axis=1)
+        order[:] = np.argsort(entries, axis=1)
         ordered = np.take_along_axis(entries, order, axis=1)
     else:
         # Sorting values tagged with their row in the last bits beats argsort. Values
@@ -128,9 +142,8 @@ def _sort_untied(entries: Array) -> tuple[Array, Array]:
         tagged &= ~mask
         tagged |= np.arange(n)
         ordered.sort(axis=1)
-        order = tagged & mask
-        tagged ^= order
-    return order, np.all(ordered[:, 1:] > ordered[:, :-1], axis=1)
+        tagged ^= np.bitwise_and(tagged, mask, out=order)
+    return np.all(ordered[:, 1:] > ordered[:, :-1], axis=1)
 
 
 def _sort_tied(

@@ -21,6 +21,7 @@ class Group:
     zero_code: Array | None  # (p,) the code of a sparse column's unstored zeros
     basis: Array  # (codes, nodes) interpolation weights, or the identity
     interpolated: bool
+    shares_nodes: bool  # with the columns that have no ties
     categorical: bool
     kernels: Kernels
     codes: Array  # (p, entries) each entry's row of the basis
@@ -42,7 +43,13 @@ class Group:
         codes[self.rows[position]] = self.codes[position % len(self.codes)]
         return codes[:-1]
 
-    def sums(self, by_row: Array, total: Array) -> Array:
+    def by_row(self, by_code: Array) -> Array:
+        """The first column's values for each row, and a last row of zeros."""
+        by_row = by_code.take(np.append(self.codes_by_row(0), 0), axis=0)
+        by_row[-1] = 0
+        return by_row
+
+    def sums(self, by_row: Array, total: Array | int = 0) -> Array:
         """Each column's table with a basis given by row, plus a row of zeros."""
         tables = entry_sums(self.basis, self.codes, by_row, self.rows)
         if self.zero_code is not None:

@@ -7,12 +7,16 @@ and makes its third term 0.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._solver.iteration import balance
 from .._solver.problems import DenseGram
 from .._utils.arrays import Array, DeviceArray, kernel_floor, namespace
+
+# The most that a mode which is left out could add to the first one's chi-square.
+_FAINTEST_MODE = 0.1
 
 
 def plain_kernel(distances: DeviceArray, bandwidth: float) -> DeviceArray:
@@ -41,11 +45,6 @@ class Kernels:
         matrices *= scales[:, :, None]
         return cls(weights, matrices, scales)
 
-    @classmethod
-    def stack(cls, parts: list["Kernels"]) -> "Kernels":
-        fields = ((part.weights, part.matrices, part.scales) for part in parts)
-        return cls(*map(np.concatenate, zip(*fields, strict=True)))
-
     def __len__(self) -> int:
         return self.weights.shape[0]
 
@@ -55,16 +54,25 @@ class Kernels:
         return Kernels(self.weights[picked], self.matrices[picked], self.scales[picked])
 
     @cached_property
-    def symmetrised(self) -> tuple[Array, Array]:
-        """Roots of the kernels, and symmetric matrices with their eigenvalues."""
+    def _eigenpairs(self) -> tuple[Array, Array]:
         # Interpolated weights can be negative, so the kernel is the one to factorise.
         ridge = 1 + 1e-11 * np.eye(self.weights.shape[1])
         roots = np.linalg.cholesky(self.matrices * ridge)
-        return roots, (roots.mT * self.weights[:, None]) @ roots
+        values, vectors = np.linalg.eigh((roots.mT * self.weights[:, None]) @ roots)
+        return values[:, -2::-1], (roots @ vectors)[..., -2::-1]
 
-    @cached_property
-    def modes(self) -> tuple[Array, Array]:
-        """Rising eigenvalues, and eigenfunctions times their roots. The last is 1."""
-        roots, symmetric = self.symmetrised
-        values, vectors = np.linalg.eigh(symmetric)
-        return values, roots @ vectors
+    def modes(self, n: int) -> "Modes":
+        """Those that could show in n rows, without the flat one."""
+        rates, features = self._eigenpairs
+        kept = rates * n >= _FAINTEST_MODE * rates[:, :1]
+        first = slice(max(kept.sum(axis=1).max(), 1))
+        features = features[..., first] * kept[:, None, first]
+        return Modes(self, (rates.clip(0) * kept)[:, first], features)
+
+
+class Modes(NamedTuple):
+    """Centred kernels as a few uncorrelated features, padded with 0."""
+
+    kernels: Kernels
+    rates: Array  # (batch, modes) their variances, the largest first
+    features: Array  # (batch, atoms, modes)

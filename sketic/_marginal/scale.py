@@ -79,6 +79,13 @@ def _select_gap(values: Array, low: Array, rank: int) -> float:
         low, rank = cut, rank - n_below
 
 
+def median_squared_untied_gap(n: int) -> Array:
+    """The same for n ranks without ties, of which ``n - d`` pairs lie ``d`` apart."""
+    within = np.cumsum(np.arange(n - 1, 0, -1))
+    middles = np.searchsorted(within, [(within[-1] - 1) // 2, within[-1] // 2], "right")
+    return np.mean(((middles + 1) / n) ** 2, keepdims=True)
+
+
 def median_squared_rank_gaps(runs: Runs) -> Array:
     """Each column's median positive squared difference of ranks, all at once."""
     present, starts = runs.present, runs.starts

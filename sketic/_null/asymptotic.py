@@ -14,8 +14,9 @@ from scipy.special import log_ndtr
 
 from .._input.options import Options
 from .._marginal.groups import Group
+from .._marginal.kernel import Modes
 from .._utils import limits
-from .._utils.arrays import Array
+from .._utils.arrays import Array, padded
 
 _N_TERMS = 12  # the smaller weights are lumped into one chi-square
 # The limits within which simulations held the level, down to 0.0005.
@@ -47,8 +48,8 @@ class Profile(NamedTuple):
         return cls(spectrum[..., : max(matters.sum(), 1)], skew, step)
 
     @classmethod
-    def of_group(cls, group: Group) -> "Profile":
-        kernels, shares = group.kernels, group.run_counts / group.n
+    def of_group(cls, group: Group, modes: Modes) -> "Profile":
+        kernels, shares = modes.kernels, group.run_counts / group.n
         step = level_step(shares)
         if not group.categorical:
             present = np.where(np.isnan(group.run_ranks), 0, shares)
@@ -57,8 +58,17 @@ class Profile(NamedTuple):
             of_gaps = level_step(np.column_stack([share, 1 - share]))
             has_gaps = np.isnan(group.run_ranks[:, -1])
             step = np.maximum(number_step(places, present), of_gaps * has_gaps)
-        spectrum = np.linalg.eigvalsh(kernels.symmetrised[1])[:, :-1]
-        return cls.of(spectrum, kernels.matrices - 1, kernels.weights, step)
+        return cls.of(modes.rates[:, ::-1], kernels.matrices - 1, kernels.weights, step)
+
+    @classmethod
+    def stack(cls, profiles: list["Profile"]) -> "Profile":
+        """Single ones as a batch."""
+        spectra, skews, steps = zip(*profiles, strict=True)
+        return cls(padded(spectra), np.array(skews), np.array(steps))
+
+    def take(self, position: int) -> "Profile":
+        """One of a batch, in which a length of 1 is shared."""
+        return Profile(*(item[position % len(item)] for item in self))
 
     @property
     def n_modes(self) -> Array:

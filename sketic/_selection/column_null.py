@@ -1,115 +1,187 @@
-"""P-values where the asymptotic null fails: sparse columns, rare classes, blocks.
+"""P-values where the asymptotic null fails: few rows, rare values, or blocks.
 
 A null with few possible tables is enumerated. Any other is sampled until each of its
 columns has been reached often enough, or lies so far out that the corrected asymptotic
 tail takes over.
 """
 
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._criteria.criteria import Etic
-from .._criteria.tables import Target
-from .._null.asymptotic import Asymptotic
-from .._null.enumeration import most_tables
-from .._null.sampling import Request, SampledNull, n_reaching, pvalue
+from .._criteria.criteria import SecondOrder
+from .._null.asymptotic import Asymptotic, Profile
+from .._null.sampling import SampledNull, draw_until_settled, n_reaching
 from .._solver.ladder import ROUNDING
 from .._utils import limits
 from .._utils.arrays import Array
-from .patterns import Pattern, RawPattern
+from .._utils.parallel import Workers
+from .patterns import Pattern, RawPattern, Sampler, simulate
 
 _TIE = 1e-3  # relative; ten times the solver's error, so that no tie is missed
 _FEWEST_DRAWS, _MOST_DRAWS = 32, 2048  # for one column; the tail serves beyond them
 _DRAWS_FOR_MOMENTS = 128  # the fewest that the tail is placed by
-# Columns that share a null also share its sampling error, so it must be small.
+# Columns that share draws also share their sampling error, so it must be small.
 _DRAWS_PER_SHARER, _MOST_SHARED_DRAWS = 4, 200_000
-_SPARE_DRAWS = 8192  # spread over the patterns, so that a few get precise p-values
+_COLUMNS_PER_BATCH = 64  # of several patterns; more would each need more draws
+_SPARE_DRAWS = 8192  # spread over the batches, so that a few get precise p-values
+
+
+@dataclass(eq=False)
+class Waiting:
+    """The columns that have one pattern."""
+
+    pattern: Any
+    columns: list[int] = field(default_factory=list)
+
+
+def null_log_pvalues(
+    waiting: dict[bytes, Waiting], statistics: Array, sampler: Sampler, workers: Workers
+) -> Array:
+    """For every column; 0 for those that do not wait."""
+    logs, n_tables, sampled = np.zeros(len(statistics)), {}, {}
+
+    def enumerate_null(each: Waiting) -> None:
+        values, own = sampler.enumerated(each.pattern)
+        tails = np.logaddexp.accumulate(own[np.argsort(-values)])
+        counts = n_reaching(values, _lowered(statistics[each.columns], values.max()))
+        logs[each.columns] = tails[np.maximum(counts, 1) - 1]
+
+    for key, each in waiting.items():
+        is_ranked = isinstance(each.pattern, Pattern)
+        n_tables[key] = sampler.n_tables(each.pattern) if is_ranked else np.inf
+        shared = 2 * _DRAWS_PER_SHARER * len(each.columns)
+        if n_tables[key] <= max(limits.MOST_TABLES_ALWAYS_ENUMERATED, shared):
+            enumerate_null(each)
+        else:
+            sampled[key] = each
+    batches = list(_batches(sampled))
+    nulls = [ColumnNull(batch, statistics, sampler, len(batches)) for batch in batches]
+    draw_until_settled(nulls, simulate, (sampler,), workers)
+    for null in nulls:
+        logs[null.columns] = null.log_pvalues
+    for key, each in sampled.items():
+        is_few = n_tables[key] <= 2 * _MOST_DRAWS
+        if is_few and logs[each.columns].min() < np.log(
+            ColumnNull.enough / _MOST_DRAWS
+        ):
+            enumerate_null(each)
+    return logs
+
+
+def _lowered(observed: Array, typical: Any) -> Array:
+    """So that a null value which ties but for rounding reaches it."""
+    return observed * (1 - _TIE) - 1e-9 * typical - ROUNDING
+
+
+def _batches(waiting: dict[bytes, Waiting]) -> Iterator[dict[bytes, Waiting]]:
+    """Patterns of like size together, in an order that the columns' own leaves."""
+    sizes = {key: getattr(each.pattern, "n_drawn", 0) for key, each in waiting.items()}
+    batch: dict[bytes, Waiting] = {}
+    n_columns = 0
+    for key in sorted(waiting, key=lambda key: (sizes[key], key)):
+        n_columns += len(waiting[key].columns)
+        if batch and (
+            n_columns > _COLUMNS_PER_BATCH
+            or len(batch) * sizes[key] > limits.BATCH_ELEMENTS
+            or not sizes[next(iter(batch))]  # a raw pattern is alone
+        ):
+            yield batch
+            batch, n_columns = {}, len(waiting[key].columns)
+        batch[key] = waiting[key]
+    if batch:
+        yield batch
 
 
 class ColumnNull(SampledNull):
-    """The null of the columns that share one pattern."""
+    """The nulls of some patterns, on shared draws. ``draws`` has the open ones'."""
 
     enough = 10  # gives a p-value to about 30%
 
     def __init__(
         self,
-        pattern: Pattern | RawPattern,
-        observed: Array,
-        target: Target,
+        batch: dict[bytes, Waiting],
+        statistics: Array,
+        sampler: Sampler,
         n_nulls: int,
     ) -> None:
-        self.source = (pattern, False)
-        self.observed = observed
-        self.log_pvalues = observed
-        self.n, self.has_blocks = target.group.n, target.blocks is not None
-        self.is_raw, self.n_tables = isinstance(pattern, RawPattern), np.inf
-        shared = _DRAWS_PER_SHARER * len(observed)
+        patterns = [each.pattern for each in batch.values()]
+        self.source = zlib.crc32(b"".join(batch)), patterns
+        self.columns = np.concatenate([each.columns for each in batch.values()])
+        self.observed, self.sampler = statistics[self.columns], sampler
+        self.log_pvalues = np.zeros(len(self.columns))
+        # The columns of the open patterns, and how many each of those has.
+        self._places = np.arange(len(self.columns))
+        self._sizes = np.array([len(each.columns) for each in batch.values()])
+        self.draws = np.empty((0, len(patterns)))
+
+        shared = _DRAWS_PER_SHARER * len(self.columns)
         self.most = min(_MOST_DRAWS + shared, _MOST_SHARED_DRAWS)
         spare = min(_SPARE_DRAWS // n_nulls, _MOST_DRAWS // 2)
         self.first = max(spare, _FEWEST_DRAWS, shared)
-        entries, cells = self.n, 0
-        if isinstance(pattern, RawPattern):
-            self.cost = pattern.criterion.cost
+        last, elements = patterns[-1], sampler.target.n
+        self.is_raw = isinstance(last, RawPattern)
+        if self.is_raw:
+            self.cost = last.criterion.cost
         else:
-            cells = pattern.kernels.weights.size * target.by_row.shape[1]
-            entries -= 0 if self.has_blocks else pattern.counts.max()
-            self.cost = 2000 + 20 * (entries + cells)
-            is_discrete = pattern.basis is None and not target.group.interpolated
-            if is_discrete and not self.has_blocks:
-                self.n_tables = most_tables(pattern.counts, target.group.run_counts[0])
-        self.step = max(4, 2 * limits.BATCH_ELEMENTS // (entries + cells))
+            n_modes, width = len(sampler.target.rates), len(patterns) * len(last.rates)
+            elements = (last.n_drawn + width) * n_modes
+            self.cost = last.n_drawn * (15 + width * n_modes / 30) + 2 * elements
+        self.step = max(4, 2 * limits.BATCH_ELEMENTS // elements)
 
-    def requests(self) -> list[Request]:
-        asked = super().requests()
-        always = limits.MOST_TABLES_ALWAYS_ENUMERATED
-        if asked and self.n_tables <= max(always, 2 * asked[-1].stop):
-            return [Request((self.source[0], True), 0, int(self.n_tables))]
-        return asked
-
-    def record(self, results: list[tuple[Array, Any]]) -> None:
-        values, logs = results[0]
-        super().record([np.nan_to_num(values, nan=np.inf) for values, _ in results])
-        if logs is None:
-            self._conclude()
-            return
-        order = np.argsort(values)
-        tails = np.logaddexp.accumulate(logs[order][::-1])
-        count = n_reaching(values, self.observed * (1 - _TIE) - ROUNDING)
-        self.log_pvalues, self.fewest_reaching = tails[np.maximum(count, 1) - 1], np.inf
-
-    def _conclude(self) -> None:
-        draws, observed = self.draws, self.observed
-        if self.has_blocks and self.is_raw:
+    def record(self, results: list[Array]) -> None:
+        super().record(results)
+        draws, observed = self.draws, self.observed[self._places]
+        owners, means = np.arange(len(self._sizes)).repeat(self._sizes), draws.mean(0)
+        least = _lowered(observed, 1e3 * means[owners])
+        if self.is_raw and self.sampler.target.blocks is not None:
             # Raw columns keep the blocks' trend, which an effect against it lowers.
-            draws, observed = (np.abs(v - draws.mean()) for v in (draws, observed))
-        observed = observed - _TIE * self.observed - ROUNDING
-        counts, logs = n_reaching(draws, observed), np.log(pvalue(draws, observed))
-        is_open, beyond = np.ones(len(logs), bool), counts == 0
-        if beyond.any() and len(draws) >= _DRAWS_FOR_MOMENTS:
-            tail = self._log_tail(self.observed[beyond])
+            draws, least = (
+                np.abs(draws - means),
+                np.abs(observed - means) + least - observed,
+            )
+        parts = np.split(least, self._sizes.cumsum()[:-1])
+        counts = np.concatenate(list(map(n_reaching, draws.T, parts)))
+        logs, is_open = np.log((1 + counts) / (1 + len(draws))), counts < self.enough
+        if (beyond := counts == 0).any() and len(draws) >= _DRAWS_FOR_MOMENTS:
+            tail = self._log_tail(observed[beyond], owners[beyond])
             logs[beyond] = np.minimum(logs[beyond], tail)
             is_open[beyond] = tail >= -np.log(self.most)
-        self.log_pvalues = logs
+        self.log_pvalues[self._places] = logs
         self.fewest_reaching = counts[is_open].min(initial=self.enough)
 
-    def _log_tail(self, observed: Array) -> Array:
+        kept, (label, patterns) = np.unique(owners[is_open]), self.source
+        self.source = label, [patterns[place] for place in kept]
+        self._places = self._places[np.isin(owners, kept)]
+        self._sizes, self.draws = self._sizes[kept], self.draws[:, kept]
+
+    def _log_tail(self, observed: Array, owners: Array) -> Array:
         """The corrected asymptotic tail, moved out if the draws lie further out."""
-        draws, (x, y) = self.draws, self.source[0].profiles
-        mean, noise = draws.mean(), 3 / np.sqrt(len(draws))
-        if (spread := draws.std() * (1 + noise)) < _TIE / 2 * mean + ROUNDING:
-            return np.zeros(len(observed))
-        z = np.abs(observed - mean) / spread
-        if not (self.has_blocks or self.is_raw):
-            null = Asymptotic(self.n, x, y, Etic.null_weights)
-            value = null.law.mean + z * null.law.spread
-            return null.log_pvalue(np.minimum(value, (self.n - 1) * observed))
+        n, patterns, draws = self.sampler.target.n, self.source[1], self.draws
+        noise, means = 3 / np.sqrt(len(draws)), draws.mean(axis=0)
+        spreads = draws.std(axis=0) + 1e-100
+        mean, spread = means[owners], spreads[owners] * (1 + noise)
+        varies = spread >= _TIE / 2 * mean + ROUNDING
+        z = np.abs(observed - mean) / np.where(varies, spread, np.inf)
+        if self.is_raw:
+            x, y = patterns[0].profiles
+        else:
+            own = owners[:1] if len(patterns) == 1 else owners
+            x = Profile.stack([patterns[place].profile for place in own])
+            y = self.sampler.profile
+        if self.sampler.target.blocks is None and not self.is_raw:
+            null = Asymptotic(n, x, y, SecondOrder.null_weights)
+            value = np.minimum(null.law.mean + z * null.law.spread, (n - 1) * observed)
+            return null.log_pvalue(value) * varies
         # The spectrum is unknown, so z is taken for a parabola in one normal variable,
         # bent by more than the draws' skewness asks, and at most to a chi-square.
-        skew = abs(np.mean((draws - mean) ** 3)) / draws.std() ** 3 + 2.5 * noise
-        bend = min(0.1 + skew / 4, np.sqrt(0.5))
-        slope = np.sqrt(max(1 - 2 * bend**2, 0))
+        skews = np.abs(np.mean(((draws - means) / spreads) ** 3, axis=0)) + 2.5 * noise
+        bend = np.minimum(0.1 + skews[owners] / 4, np.sqrt(0.5))
+        slope = np.sqrt(np.maximum(1 - 2 * bend**2, 0))
         normal = (np.sqrt(slope**2 + 4 * bend * (z + bend)) - slope) / (2 * bend)
         x, y = (side._replace(spectrum=side.spectrum[..., :1]) for side in (x, y))
-        null = Asymptotic(self.n, x, y, Etic.null_weights)
-        return null.log_pvalue(normal**2 * null.law.mean)
+        null = Asymptotic(n, x, y, SecondOrder.null_weights)
+        return null.log_pvalue(normal**2 * null.law.mean) * varies

@@ -13,7 +13,6 @@ from .._input.columns import Columns, as_slice
 from .._input.encoding import pool_levels
 from .._input.options import Options
 from .._marginal.ranker import Ranker
-from .._null.asymptotic import Profile
 from .._null.sample_asymptotic import profiles
 from .._utils import limits
 from .._utils.arrays import Array, slices
@@ -79,7 +78,7 @@ class DependenceMatrix:
     def _spectra(self) -> Array:
         """Each column's eigenvalues, padded with 0."""
         parts: list[Any] = [
-            (group.columns, Profile.of_group(group).spectrum) for group in self.groups
+            (group.columns, group.kernels.modes(group.n).rates) for group in self.groups
         ]
         if not suits_tables(self.options):
             samples = (

@@ -53,7 +53,7 @@ def etic_classif(
         Multipliers of the median heuristic, for the columns and for the target.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values. It permutes each column on its
-        own, which is a few hundred times slower.
+        own, which is a few hundred times slower. Only it uses ``tol`` and ``max_iter``.
     blocks : array-like of shape (n_samples,), default=None
         Batches or sites. Only dependence within them counts.
     {screening, workers}

@@ -46,13 +46,16 @@ class Scorer:
     instead: str  # what to use if it cannot be read so
     seed: int
     workers: Workers
+    will_solve: bool = False  # for ETIC itself, which no p-value or score needs
 
     def __call__(self, problem: Problem) -> tuple[Evidence, Columns]:
         """The evidence, and the target in the reading that its effect sizes are of."""
         readings = target_readings(problem.target, self.target, self.instead)
-        evidence = self._by_reading(problem, readings)
+        if problem.blocks is None and not problem.needs_regression:
+            problem = problem.with_table(problem.table.compact())
+        evidence, quick = self._by_reading(problem, readings), self.without_solving()
         for columns, table in second_readings(problem.table):
-            second = self._by_reading(problem.with_table(table), readings)
+            second = quick._by_reading(problem.with_table(table), readings)
             _join(evidence, columns, second, SECOND_SHARE)
         main = _main_readings(readings, evidence)
         shares = np.array([each.share for each in readings])
@@ -76,13 +79,18 @@ class Scorer:
         is_class = np.hstack([column.categorical for column in read])
         return result, Columns(values, is_class, problem.target.name)
 
+    def without_solving(self) -> "Scorer":
+        return replace(self, will_solve=False)
+
     def _by_reading(self, problem: Problem, readings: list[Reading]) -> Evidence:
         evidence = Evidence.blank(len(readings), problem.table.width)
         whole = [place for place, each in enumerate(readings) if each.rows is None]
         evidence.put(whole, self._screen(problem, [readings[place] for place in whole]))
         for place, each in enumerate(readings):
             if each.rows is not None:
-                part = self._screen(problem.take_rows(each.rows), [each])
+                part = self.without_solving()._screen(
+                    problem.take_rows(each.rows), [each]
+                )
                 part.effects *= len(each.rows) / len(problem.table)
                 evidence.put([place], part)
         return evidence
@@ -100,7 +108,7 @@ class Scorer:
             run = partial(
                 screen, table, targets, problem.blocks, self.seed, self.workers
             )
-            evidence = run()
+            evidence = run(self.will_solve)
             if options[0].is_ranked and has_small_blocks(problem.blocks):
                 _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)
             return evidence

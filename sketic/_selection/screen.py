@@ -2,12 +2,11 @@
 
 import zlib
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from .._criteria.criteria import Etic
-from .._criteria.explained import Explained
+from .._criteria.criteria import Etic, SecondOrder
+from .._criteria.expansion import Expansion
 from .._criteria.levels import LevelSums
 from .._criteria.sample import Sample
 from .._criteria.tables import Target, suits_tables
@@ -16,19 +15,19 @@ from .._input.columns import Columns
 from .._input.encoding import pool_levels, pooled, row_codes
 from .._input.options import Options
 from .._marginal.groups import Group
+from .._marginal.kernel import Modes
 from .._marginal.ranker import Ranker
 from .._null.asymptotic import Asymptotic, Profile, may_be_asymptotic
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import orders_for
 from .._null.sample_asymptotic import profiles
-from .._null.sampling import draw_until_settled
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .column_null import ColumnNull
+from .column_null import Waiting, null_log_pvalues
 from .evidence import Evidence
-from .patterns import Pattern, RawPattern, Sampler, simulate
+from .patterns import Pattern, RawPattern, Sampler
 
 _FEWEST_LEVELS_WITHOUT_TABLE = 32
 
@@ -37,85 +36,76 @@ _FEWEST_LEVELS_WITHOUT_TABLE = 32
 class _Screened:
     """A chunk of columns against one target."""
 
-    target: Target
-    explained: Explained
+    target: Expansion
+    profile: Profile  # the target's
     evidence: Evidence
-    # For each pattern that still needs its null, the columns that have it.
-    waiting: dict[bytes, tuple[Any, list[int]]] = field(default_factory=dict)
+    tested: Array  # the statistics that the p-values are of
+    waiting: dict[bytes, Waiting] = field(default_factory=dict)  # for their nulls
 
-    def add_group(self, group: Group, table: Columns, seed: int) -> None:
-        target, evidence, tables = self.target, self.evidence, self.target.tables(group)
-        sides = [Profile.of_group(group), Profile.of_group(target.group)]
-        evidence.effects[group.columns] = self.explained.by(
-            group, tables, sides[0].spectrum
-        )
-        evidence.varies[group.columns] = True
+    def add_group(
+        self,
+        group: Group,
+        side: tuple[Modes, Profile],
+        table: Columns,
+        will_solve: bool,
+    ) -> None:
+        (modes, profile), columns, n = side, group.columns, group.n
+        evidence, target, blocks = self.evidence, self.target.target, self.target.blocks
+        means = self.target.means(group, modes)
+        evidence.effects[columns] = self.target.explained.by(means, modes.rates, n)
+        evidence.varies[columns] = True
         if not suits_tables(target.options):
-            for column in group.columns.tolist():
-                self._add_raw(column, table, seed)
             return
-        evidence.statistics[group.columns] = values = target.statistics(
-            group, table, tables
-        )
+        values = self.target.values(means, modes.rates)
+        self.tested[columns] = evidence.statistics[columns] = values
+        if will_solve:
+            evidence.statistics[columns] = target.statistics(group, table)
         holds, key = np.zeros(len(values), bool), b""
-        if target.blocks is None and may_be_asymptotic(group.n, target.options):
-            null = Asymptotic(group.n, sides[0], sides[1], Etic.null_weights)
-            evidence.log_pvalues[group.columns] = null.log_pvalue(
-                (group.n - 1) * values
-            )
+        if blocks is None and may_be_asymptotic(n, target.options):
+            null = Asymptotic(n, profile, self.profile, SecondOrder.null_weights)
+            evidence.log_pvalues[columns] = null.log_pvalue((n - 1) * values)
             holds |= null.holds()
         for position in np.flatnonzero(~holds).tolist():
-            if not key or target.blocks is not None or len(group.codes) > 1:
-                key = Pattern.key_of(group, position, target.blocks)
+            if not key or blocks is not None or len(group.codes) > 1:
+                key = Pattern.key_of(group, position, blocks)
             if key not in self.waiting:
-                pattern = Pattern.of(key, group, position, sides, target.blocks)
-                self.waiting[key] = pattern, []
-            self.waiting[key][1].append(group.columns[position])
+                pattern = Pattern.of(group, position, modes, profile, blocks)
+                self.waiting[key] = Waiting(pattern)
+            self.waiting[key].columns.append(columns[position])
 
     def add_levels(self, column: int, codes: Array, seed: int) -> None:
-        target, evidence, criterion = (
-            self.target,
-            self.evidence,
-            LevelSums(codes, self.target),
-        )
-        n, blocks = len(codes), target.blocks
-        evidence.statistics[column] = criterion.values(np.arange(n)[None]).values[0]
-        evidence.effects[column], evidence.varies[column] = (
-            criterion.explained(self.explained),
-            True,
-        )
+        evidence, criterion = self.evidence, LevelSums(codes, self.target)
+        n, blocks = len(codes), self.target.blocks
+        value = criterion.values(np.arange(n)[None]).values[0]
+        self.tested[column] = evidence.statistics[column] = value
+        evidence.effects[column], evidence.varies[column] = criterion.explained(), True
         # Without blocks, only the levels' sizes matter to the null.
-        key = np.sort(
-            np.bincount(codes) if blocks is None else codes + blocks * n
-        ).tobytes()
-        if (key := b"levels" + key) not in self.waiting:
-            keys = [codes, target.group.codes_by_row(0)]
+        sizes = np.bincount(codes) if blocks is None else codes + blocks * n
+        if (key := b"levels" + np.sort(sizes).tobytes()) not in self.waiting:
+            keys = [codes, self.target.target.group.codes_by_row(0)]
             orders = Orders.plan(scheme_of(n, blocks), keys, 1, seed + zlib.crc32(key))
-            own = Profile(
-                np.array([[criterion.rates.max()]]), np.array([criterion.skew]), 0.0
-            )
-            sides = [own, Profile.of_group(target.group)]
-            self.waiting[key] = RawPattern(sides, criterion, orders), []
-        self.waiting[key][1].append(column)
+            rate, skew = criterion.rates.max(), criterion.skew
+            sides = [Profile(np.array([[rate]]), np.array([skew]), 0.0), self.profile]
+            self.waiting[key] = Waiting(RawPattern(sides, criterion, orders))
+        self.waiting[key].columns.append(column)
 
-    def _add_raw(self, column: int, table: Columns, seed: int) -> None:
-        target = self.target
+    def add_raw(self, column: int, table: Columns, seed: int) -> None:
+        target, blocks = self.target.target, self.target.blocks
         tables = table.take([column]), target.column
-        sample = Sample.of(tables, target.options, seed, target.blocks)
+        sample = Sample.of(tables, target.options, seed, blocks)
         criterion, method, _ = sample.criterion_to_permute(Etic, 1)
-        self.evidence.statistics[column], converged = criterion.observed()
+        value, converged = criterion.observed()
+        self.tested[column] = self.evidence.statistics[column] = value
         target.converged &= converged
-        support, blocks = sample.variables[0].support(), target.blocks
+        support = sample.variables[0].support()
         places = support.index + (0 if blocks is None else blocks * sample.n)
         key = (support.points + 0.0).tobytes() + np.sort(places).tobytes()
         if key not in self.waiting:
             # A seed of its own, so that columns do not share their sampling error.
             orders = replace(orders_for(sample, 1), seed=seed + zlib.crc32(key))
-            self.waiting[key] = (
-                RawPattern(profiles(sample, Etic, method), criterion, orders),
-                [],
-            )
-        self.waiting[key][1].append(column)
+            sides = profiles(sample, Etic, method)
+            self.waiting[key] = Waiting(RawPattern(sides, criterion, orders))
+        self.waiting[key].columns.append(column)
 
 
 def _wide_categories(table: Columns) -> dict[int, Array]:
@@ -137,25 +127,34 @@ def _wide_categories(table: Columns) -> dict[int, Array]:
 def _screen_chunk(
     table: Columns,
     ranker: Ranker,
-    targets: list[tuple[Target, Explained]],
+    targets: list[tuple[Expansion, Profile]],
     seed: int,
     within: Array | None,
-) -> list[tuple[Evidence, dict]]:
-    results = [_Screened(*target, Evidence.blank(table.width)) for target in targets]
+) -> list[tuple[Evidence, Array, dict]]:
+    results = [
+        _Screened(*target, Evidence.blank(table.width), np.zeros(table.width))
+        for target in targets
+    ]
     wide, table = _wide_categories(table), pool_levels(table)
     table = table if within is None else aligned(table, within)
     narrow = np.delete(np.arange(table.width), list(wide))
     for group in ranker.groups(table.take(narrow) if wide else table, narrow):
+        modes = ranker.modes(group)
+        side = modes, Profile.of_group(group, modes)
         for result in results:
-            result.add_group(group, table, seed)
+            result.add_group(group, side, table, ranker.will_solve)
     for result in results:
+        evidence, target = result.evidence, result.target.target
+        if not suits_tables(target.options):
+            for column in np.flatnonzero(evidence.varies).tolist():
+                result.add_raw(column, table, seed)
         for column, codes in wide.items():
             if codes.any():
                 result.add_levels(column, codes, seed)
-        evidence, target = result.evidence, result.target
-        evidence.chi_squares = evidence.effects * result.explained.n_modes * len(table)
+        n_modes = result.target.explained.n_modes
+        evidence.chi_squares = evidence.effects * n_modes * len(table)
         evidence.converged, evidence.n_iter = target.converged, target.n_iter
-    return [(result.evidence, result.waiting) for result in results]
+    return [(result.evidence, result.tested, result.waiting) for result in results]
 
 
 @one_blas_thread()
@@ -165,45 +164,42 @@ def screen(
     blocks: Array | None,
     seed: int,
     workers: Workers,
+    will_solve: bool = False,
     is_aligned: bool = True,
 ) -> Evidence:
     """One row for each target: a column, with its options.
 
-    ``is_aligned`` is whether columns are ranked within any blocks, or overall.
+    The statistics are ETIC if ``will_solve`` and there are no blocks, or else its
+    second-order term. ``is_aligned`` is whether columns are ranked within any blocks,
+    or overall.
     """
     within = blocks if is_aligned and y[0][1].is_ranked else None
     evidence = Evidence.blank(len(y), X.width)
     every = (
-        Target.of(own if within is None else aligned(own, within), options, blocks)
+        Target.of(own if within is None else aligned(own, within), options)
         for own, options in y
     )
-    if not (targets := {row: target for row, target in enumerate(every) if target}):
+    targets = {row: Expansion(each, blocks) for row, each in enumerate(every) if each}
+    if not targets:
         return evidence
-    chunks = X.chunks(as_dense=blocks is not None)
-    ranker = Ranker(len(X), y[0][1].variables[0].bandwidth)
-    shared = (
-        ranker,
-        [(target, Explained.of(target)) for target in targets.values()],
-        seed,
-    )
-    results = workers.map(
-        "columns", _screen_chunk, list(map(X.take, chunks)), *shared, within
-    )
-    for (row, target), parts in zip(
-        targets.items(), zip(*results, strict=True), strict=True
+    sides = [(t, Profile.of_group(t.target.group, t.modes)) for t in targets.values()]
+    chunks, bandwidth = X.chunks(blocks is not None), y[0][1].variables[0].bandwidth
+    ranker = Ranker(len(X), bandwidth, will_solve=will_solve and blocks is None)
+    tasks = list(map(X.take, chunks))
+    results = workers.map("columns", _screen_chunk, tasks, ranker, sides, seed, within)
+    for row, side, parts in zip(
+        targets, sides, zip(*results, strict=True), strict=True
     ):
-        waiting: dict[bytes, tuple[Any, list[int]]] = {}
-        for chunk, (part, patterns) in zip(chunks, parts, strict=True):
+        tested = np.zeros(X.width)
+        waiting: dict[bytes, Waiting] = {}
+        for chunk, (part, values, patterns) in zip(chunks, parts, strict=True):
             evidence.put((row, chunk), part)
-            for key, (pattern, columns) in patterns.items():
-                waiting.setdefault(key, (pattern, []))[1].extend(chunk[columns])
+            tested[chunk] = values
+            for key, each in patterns.items():
+                own = waiting.setdefault(key, Waiting(each.pattern))
+                own.columns += chunk[each.columns].tolist()
         if waiting:
-            statistics = evidence.statistics[row]
-            nulls = {
-                ColumnNull(pattern, statistics[columns], target, len(waiting)): columns
-                for pattern, columns in waiting.values()
-            }
-            draw_until_settled(list(nulls), simulate, (Sampler(target, seed),), workers)
-            for null, columns in nulls.items():
-                evidence.log_pvalues[row, columns] = null.log_pvalues
+            logs = null_log_pvalues(waiting, tested, Sampler(*side, seed), workers)
+            columns = [column for each in waiting.values() for column in each.columns]
+            evidence.log_pvalues[row, columns] = logs[columns]
     return evidence

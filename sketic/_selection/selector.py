@@ -199,7 +199,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         other = "classes" if self.target == "continuous" else "continuous"
         seed = draw_seed(self.random_state)
         scorer = Scorer(
-            self.get_params(), self.target, f"target={other!r}", seed, workers
+            self.get_params(), self.target, f"target={other!r}", seed, workers, True
         )
         strategy = Strategy(self.strategy, k, self.fdr, self.alpha, kept, scorer)
         selection, stability, converged = strategy.select(problem), None, True

@@ -103,7 +103,9 @@ class Strategy:
     def stability(self, problem: Problem, count: int) -> tuple[Array, bool]:
         """Each column's share of half-samples that keep it, and if all converged."""
         rows = sorted_rows(problem.table.values, problem.target.values)
-        alone = replace(self, scorer=replace(self.scorer, workers=Workers(1)))
+        alone = replace(
+            self, scorer=replace(self.scorer, workers=Workers(1), will_solve=False)
+        )
         workers = replace(self.scorer.workers, prefer="processes")
         results = workers.map(
             "half-samples", _of_half, range(count), alone, problem, rows

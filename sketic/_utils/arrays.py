@@ -1,5 +1,6 @@
 """Array types, and the namespace that lets one solver serve NumPy and torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +46,15 @@ def to_dense(values: Matrix) -> Array:
 def slices(count: int, size: float) -> list[slice]:
     step = max(1, int(size))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def padded(arrays: Sequence[Array]) -> Array:
+    """Arrays along a new first axis, with zeros after the shorter ones."""
+    shape = np.max([array.shape for array in arrays], axis=0)
+    stack = np.zeros((len(arrays), *shape), arrays[0].dtype)
+    for place, array in zip(stack, arrays, strict=True):
+        place[tuple(map(slice, array.shape))] = array
+    return stack
 
 
 def inverse(order: Array) -> Array:

@@ -16,6 +16,7 @@ FEWEST_CELLS_FOR_FLOAT32 = 2**12  # the same for a batch of screening's tables
 LEAST_COST_FOR_COARSE_NULL = 3e6  # nanoseconds; a cheaper null does without a pilot
 FEWEST_ROWS_TO_SHARE_RANKS = 0  # columns without ties have one marginal, at any size
 MOST_ROWS_TO_TAG = 2**15  # a row's number in more of its last bits makes false ties
+MOST_SHARE_FOR_SPARSE = 0.2  # of non-zeros; an emptier table is screened as sparse
 MOST_STORED_SHARE = 0.5  # a fuller sparse column is sorted as a dense one
 NARROWEST_BANDWIDTH_FOR_TABLES = 0.01  # narrower ones would need too many nodes
 LONGEST_RUN_FOR_SHARED_NODES = 0.1  # of the rows; it leaves a hole in the ranks
