@@ -183,10 +183,6 @@ def test_an_unused_category_changes_nothing(pair):
 
 SOLVING = {key: STRICT[key] for key in ("etic", "etic_test", "ETICTest", "score")}
 
-# On ranks, the score functions solve nothing.
-SOLVING["etic_regression"] = lambda X, y, **o: etic_regression(
-    X, y, marginals="raw", **o
-)[0][0]
 SOLVING["ETICSelector"] = SCREENS["ETICSelector"]
 
 
@@ -196,6 +192,12 @@ def test_solver_options_are_obeyed(entry, pair):
     assert abs(entry(*pair, tol=50.0) - tight) > 10 * abs(entry(*pair) - tight)
     with pytest.warns(ConvergenceWarning):
         entry(*pair, max_iter=1)
+
+
+def test_score_functions_solve_raw_columns_only(pair):
+    etic_regression(*pair, max_iter=1)
+    with pytest.warns(ConvergenceWarning):
+        etic_regression(*pair, marginals="raw", max_iter=1)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from .._solver.ladder import ROUNDING, Ladder
 from .._utils import limits
 from .._utils.arrays import Array, Device, slices, to_numpy
 from .pairing import Pairing
+from .shape import Shape
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
@@ -38,8 +39,12 @@ class Criterion(ABC):
         self.pairing = Pairing(marginals[0], marginals[1], weights, device)
         self.stop, self.tol = Stop(options.tol, max_iter=options.max_iter), options.tol
         self.factor = self.factor_for(options.regularization)
-        # Roughly the nanoseconds that one order takes.
-        self.cost = 8 * self.pairing.size + self.pairing.work / 20
+        self.cost = self.cost_of(self.pairing.shape) + 20 * self.pairing.n
+
+    @staticmethod
+    @abstractmethod
+    def cost_of(shape: Shape) -> float:
+        """Roughly the nanoseconds that one order takes, once it is drawn."""
 
     @staticmethod
     def factor_for(regularization: float) -> float:
@@ -67,7 +72,7 @@ class Criterion(ABC):
         single = single and pairing.device.has_float32
         batches = [
             self._batch(pairing.right_sites(orders[part]), error, single)
-            for part in slices(len(orders), size // pairing.size)
+            for part in slices(len(orders), size // (pairing.shape.size + pairing.n))
         ]
         values = np.concatenate([batch.values for batch in batches], dtype=np.float64)
         values[np.abs(values) < ROUNDING] = 0
@@ -78,7 +83,7 @@ class Criterion(ABC):
         return float(values[0]), converged
 
     def stalls(self) -> bool:
-        """Whether permuted orders need the slow, annealed solver."""
+        """Whether outliers make permuted orders slow to solve."""
         return False
 
     @property
@@ -89,6 +94,10 @@ class Criterion(ABC):
 
 class Etic(Criterion):
     is_balanced = True
+
+    @staticmethod
+    def cost_of(shape: Shape) -> float:
+        return 8 * shape.size + shape.work / 20
 
     @staticmethod
     def factor_for(regularization: float) -> float:
@@ -109,7 +118,7 @@ class Etic(Criterion):
         own_term.problem = None  # frees it
         # The cross term's rounding averages out over the many cells of a large problem.
         single = single or (
-            pairing.work >= limits.FEWEST_PRODUCTS_FOR_FLOAT32
+            pairing.shape.work >= limits.FEWEST_PRODUCTS_FOR_FLOAT32
             and stop.relative >= 1e-6
             and pairing.device.has_float32
             and not pairing.largest_drift
@@ -139,15 +148,14 @@ class Etic(Criterion):
         pairing = self.pairing
         # One side's outliers count too: the effect size solves each against itself.
         drift = max(side.outlier_costs.max() for side in (pairing.left, pairing.right))
-        large = pairing.n * pairing.left.n_atoms > 4e5  # even close calls must be quick
-        if not 0 < drift < limits.MOST_DRIFT_FOR_SINKHORN:
-            return bool(drift)
+        if drift >= limits.MOST_DRIFT_FOR_SINKHORN:
+            return True
         # Sorted first, so that the trial depends on each side's values alone.
-        sites = np.tile(np.sort(pairing.right.index), (4, 1))
+        sites = np.tile(np.sort(pairing.right.index), (8, 1))
         np.random.default_rng(0).permuted(sites, axis=1, out=sites)
-        trial = pairing.transport(sites, np.float64)
-        solution = solve_cross(trial, Stop(1e-4 if large else 0.02, max_iter=20))
-        return bool(to_numpy(solution.converged).mean() < 0.7)
+        stop = Stop(0.003, max_iter=limits.MOST_STEPS_FOR_EXACT_TEST)
+        solution = solve_cross(pairing.transport(sites, np.float64), stop)
+        return not to_numpy(solution.converged).all()
 
 
 class Hsic(Criterion):
@@ -156,7 +164,10 @@ class Hsic(Criterion):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.tol = 1e-10  # it is a plain sum, so only rounding moves it
-        self.cost = self.pairing.size / 2 + 20 * self.pairing.n
+
+    @staticmethod
+    def cost_of(shape: Shape) -> float:
+        return shape.size / 2 + (0 if shape.has_dense_gram else shape.work / 50)
 
     @staticmethod
     def null_weights(x: Array, y: Array) -> Array:

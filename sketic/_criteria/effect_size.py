@@ -130,9 +130,8 @@ def rank_effect(sample: Sample) -> tuple[Sample, str]:
     tables = tuple(as_points(variable.columns) for variable in sample.variables)
     seed = sample.variables[0].seed
     sample = Sample.of(tables, options, seed, sample.blocks, HOST, sample.is_within)
-    shape = sample.shape("exact")
-    is_small = max(shape.atoms) <= limits.MOST_SITES_FOR_EXACT_EFFECT
-    is_exact = is_small and not sample.is_within and shape.is_quick_to_permute(Hsic, 1)
+    is_quick = sample.suits_exact(Hsic, limits.MOST_COST_FOR_EXACT_EFFECT)
+    is_exact = is_quick and not sample.is_within
     return sample, "exact" if is_exact else "kernel_features"
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from .._marginal.marginal import Marginal
 from .._solver.annealing import LogProblem
 from .._solver.problems import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
-from .._utils import limits
 from .._utils.arrays import (
     Array,
     Device,
@@ -18,10 +17,7 @@ from .._utils.arrays import (
     namespace,
     row_dot,
 )
-
-
-def fits_table(n: int, left_atoms: int, right_atoms: int) -> bool:
-    return limits.FEWEST_ROWS_PER_ATOM_FOR_TABLE * (left_atoms + right_atoms) <= n
+from .shape import Shape
 
 
 class Pairing:
@@ -42,27 +38,12 @@ class Pairing:
         self.left_sites = self.left.index[self.rows]
         weights = np.full(self.n, 1 / self.n) if weights is None else weights
         self.weights = weights[self.rows]
-        square = x.is_square and y.is_square
-        self.is_table = square and fits_table(self.n, x.n_atoms, y.n_atoms)
-        is_wide = self.right.n_atoms > limits.MOST_ATOMS_TO_FACTOR
-        self.has_dense_gram = square and is_wide
+        atoms, n_gathered = [x.n_atoms, y.n_atoms], self.right.site_kernel.shape[1]
+        self.shape = Shape(self.n, atoms, x.is_square and y.is_square, 0, n_gathered)
+        self.is_table = self.shape.is_table
         # The weight of each pair of modes, right by left, if not just their signs.
         self.mode_weights: Array | None = None
         self._arrays: dict[tuple[str, Any], DeviceArray] = {}
-
-    @property
-    def size(self) -> int:
-        """Roughly the number of array elements that one order takes."""
-        cells = self.left.n_atoms * self.right.n_atoms
-        if self.is_table:
-            return 4 * cells + self.n
-        return cells + self.n * (self.right.site_kernel.shape[1] + 4)
-
-    @property
-    def work(self) -> float:
-        """Roughly the number of multiplications in one step for one order."""
-        left, right = self.left.n_atoms, self.right.n_atoms
-        return float(left * right) * (left + right if self.is_table else self.n)
 
     @property
     def is_on_host(self) -> bool:
@@ -173,7 +154,7 @@ class Pairing:
         if self.is_table:
             return self._table(sites, dtype)
         weights = self._pair_weights(sites, dtype)
-        if self.has_dense_gram:
+        if self.shape.has_dense_gram:
             right = self._gather("right", sites, dtype)
             flat = namespace(right).reshape(right, (-1, self.n))
             rows = sites * len(sites) + np.arange(len(sites))[:, None]
@@ -195,7 +176,7 @@ class Pairing:
 
     def mean_gram(self, sites: Array, dtype: Any) -> DeviceArray:
         """The mean of each order's kernel between pairs."""
-        if self.is_table or not self.has_dense_gram:
+        if not self.shape.has_dense_gram:
             gram = self.gram(sites, dtype)
             if isinstance(gram, FactoredGram) and len(gram.left) == 2:
                 return gram.mean()

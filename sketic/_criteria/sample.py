@@ -2,7 +2,8 @@
 
 import operator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -17,41 +18,12 @@ from .._utils.arrays import HOST, Array, Device
 from .._utils.memory import GIB, check_memory
 from .._utils.parallel import workers_sharing_memory
 from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
-from .pairing import fits_table
+from .shape import Shape
 
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
     "marginals='rank' (one heavy-tailed column), or fewer rows or jobs"
 )
-
-
-class Shape(NamedTuple):
-    """The sizes that decide what a solve costs."""
-
-    n: int
-    atoms: list[int]
-    stored: int  # elements in one copy of the kernels
-    is_table: bool = False
-
-    @property
-    def rows(self) -> int:
-        return sum(self.atoms) if self.is_table else self.n
-
-    def n_bytes(self, n_workers: int = 1) -> float:
-        cells, pairs = self.atoms[0] * self.atoms[1], self.rows * min(self.atoms)
-        solve = 16 * cells if self.is_table else 3 * cells + 3 * pairs + 16 * self.n
-        gathered = 0 if self.is_table else self.n * sum(self.atoms)
-        return 8.0 * (2.5 * self.stored + 1.5 * gathered + n_workers * solve)
-
-    def is_quick_to_permute(self, kind: Kind, memory_limit: float) -> bool:
-        small, large = sorted(self.atoms)
-        # Gathers and thin products are bound by memory rather than by arithmetic.
-        products = float(self.rows) * large * (max(small, 30) if kind is Etic else 60)
-        return (
-            self.rows <= limits.MOST_ROWS_FOR_EXACT_TEST
-            and products <= limits.MOST_PRODUCTS_FOR_EXACT_TEST
-            and self.n_bytes() <= memory_limit * GIB
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +71,7 @@ class Sample:
             stored += 2 * n * side.options.n_components * is_factored
             stored += len(support.weights) * atoms[-1] * (not is_factored)
             square &= not (is_factored or isinstance(support, Line))
-        return Shape(n, atoms, stored, square and fits_table(n, *atoms))
+        return Shape(n, atoms, square, stored)
 
     def _check_memory(self, n_bytes: float) -> None:
         check_memory(n_bytes, self.options.memory_limit, _ALTERNATIVES)
@@ -142,29 +114,42 @@ class Sample:
         """The method for a single solve and the kernels' eigenvalues."""
         method = self.options.method
         if method == "auto":
-            fits = self.shape("exact").n_bytes() <= self.options.memory_limit * GIB
-            return "exact" if fits else "kernel_features"
+            return "exact" if self.suits_exact(Etic, np.inf) else "kernel_features"
         self._check_memory(self.shape(method).n_bytes())
         return method
 
+    def suits_exact(self, kind: Kind, most_cost: float) -> bool:
+        shape = self.shape("exact")
+        fits = shape.n_bytes() <= self.options.memory_limit * GIB
+        return fits and kind.cost_of(shape) <= most_cost
+
     def criterion_to_permute(
-        self, kind: Kind, n_jobs: int | None
+        self, kind: Kind, n_jobs: int | None, most_cost: float = 0
     ) -> tuple[Criterion, str, int | None]:
-        """A criterion for many permutations, its method, and the jobs that fit."""
+        """A criterion for many permutations, its method, and the jobs that fit.
+
+        It is exact where that is quick, or no slower than kernel features.
+        """
         method, limit = self.options.method, self.options.memory_limit
         n_workers = workers_sharing_memory(n_jobs)
         if method != "auto":
             return self.criterion(kind, method, n_workers), method, n_jobs
-        shape = self.shape("exact")
-        is_quick = shape.is_quick_to_permute(kind, limit)
-        if is_quick and (not self.is_within or self.has_few_atoms()):
-            criterion = self.criterion(kind, "exact")
-            if shape.rows <= limits.MOST_ROWS_TO_ANNEAL_NULL or not criterion.stalls():
+        if not most_cost:
+            most_cost = limits.MOST_COST_FOR_EXACT_HSIC
+            if kind is Etic:
+                most_cost = limits.MOST_COST_FOR_EXACT_ETIC
+        on_features = cache(lambda: self.criterion(kind, "kernel_features"))
+        if (not self.is_within or self.has_few_atoms()) and (
+            self.suits_exact(kind, most_cost)
+            or self.suits_exact(kind, on_features().cost)
+        ):
+            criterion, shape = self.criterion(kind, "exact"), self.shape("exact")
+            if not criterion.stalls():
                 # Workers give way, not the method, so n_jobs never changes a result.
                 while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
                     n_jobs = n_workers = n_workers - 1
                 return criterion, "exact", n_jobs
-        return self.criterion(kind, "kernel_features"), "kernel_features", n_jobs
+        return on_features(), "kernel_features", n_jobs
 
     def statistic(self, kind: Kind, method: str) -> tuple[float, bool]:
         """The criterion's value, and whether its solve converged."""

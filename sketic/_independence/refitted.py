@@ -10,12 +10,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._criteria.criteria import Values
-from .._criteria.sample import Sample, Shape
+from .._criteria.sample import Sample
+from .._criteria.shape import Shape
 from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
+from .._utils import limits
 from .._utils.arrays import HOST, Array
 from .._utils.estimator import seeded
+from .._utils.memory import GIB
 
 
 class Refitted:
@@ -39,8 +42,9 @@ class Refitted:
             # What the steps return depends on the order, so assume the most they can.
             target = sample.with_options(self.options).variables[1]
             atoms = [sample.n, target.support().n_atoms(target.options.bandwidth)]
-            shape = Shape(sample.n, atoms, sample.n * sum(atoms))
-            is_quick = shape.is_quick_to_permute(self.kind, self.options.memory_limit)
+            shape = Shape(sample.n, atoms, stored=sample.n * sum(atoms))
+            is_quick = self.kind.cost_of(shape) <= limits.MOST_COST_FOR_EXACT_PART
+            is_quick &= shape.n_bytes() <= self.options.memory_limit * GIB
             self.method = (
                 "exact" if is_quick and not sample.is_within else "kernel_features"
             )

@@ -93,7 +93,9 @@ class _Screened:
         target, blocks = self.target.target, self.target.blocks
         tables = table.take([column]), target.column
         sample = Sample.of(tables, target.options, seed, blocks)
-        criterion, method, _ = sample.criterion_to_permute(Etic, 1)
+        criterion, method, _ = sample.criterion_to_permute(
+            Etic, 1, limits.MOST_COST_FOR_EXACT_PART
+        )
         value, converged = criterion.observed()
         self.tested[column] = self.evidence.statistics[column] = value
         target.converged &= converged

@@ -34,9 +34,7 @@ MOST_ROWS_PER_ROUND = 20_000  # of the joint strategy: it bounds a round's time
 MOST_SITES_FOR_EXACT_NEIGHBORS = 512  # more are split, and each half searched alone
 FEWEST_FEATURES_OF_A_VIEW = 32  # that wide data keeps; some views keep a multiple
 MOST_PRODUCTS_PER_ROW = 60_000  # of two sides' features; up to here views keep more
-MOST_SITES_FOR_EXACT_EFFECT = (
-    1000  # the default test's effect size is quadratic in them
-)
+MOST_COST_FOR_EXACT_EFFECT = 1.2e6  # nanoseconds; 1,000 rows of several columns
 MOST_LEVELS = 255  # of a screened category, whose table has a row for each
 MOST_LEVELS_AS_POINTS = (
     32  # beside other columns; more are compared as codes, or pooled
@@ -48,9 +46,10 @@ MOST_VARIABLES_FOR_ALL_SETS = 12  # in the mutual test; each one doubles the set
 MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube
 
 # Methods. Both sides give valid p-values, and the result names the side taken.
-MOST_PRODUCTS_FOR_EXACT_TEST = 1.2e9  # in a step; 999 orders then take half a minute
-MOST_ROWS_FOR_EXACT_TEST = 20_000  # the same where a step is bound by memory
-MOST_ROWS_TO_ANNEAL_NULL = 100  # annealing takes tens of milliseconds an order
+MOST_COST_FOR_EXACT_ETIC = 2.2e5  # nanoseconds an order: 100 rows of several columns
+MOST_COST_FOR_EXACT_HSIC = 5e4  # less, since kernel features barely change it
+MOST_COST_FOR_EXACT_PART = 1e7  # of a pipeline or a screening, where features cost more
+MOST_STEPS_FOR_EXACT_TEST = 10  # in a trial; normal data takes 3, and outliers dozens
 MOST_DRIFT_FOR_SINKHORN = 100.0  # with remoter outliers it is sure to stall
 MOST_ANNEALING_SUMS = 3e8  # in each of a few hundred steps: many minutes in all
 FEWEST_ROWS_FOR_ASYMPTOTICS = 50  # the fewest at which simulations held the level
