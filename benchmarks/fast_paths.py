@@ -16,7 +16,14 @@ from measure import seconds, verdict
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from sketic import ETICTest, HSICTest, etic, etic_classif, etic_regression, hsic
+from sketic import (
+    ETICSelector,
+    ETICTest,
+    HSICTest,
+    etic,
+    etic_classif,
+    etic_regression,
+)
 from sketic._utils import limits
 
 rng = np.random.default_rng(0)
@@ -32,7 +39,8 @@ def table(n, width, kind="normal"):
 
 
 def permuting(Test, x, y, **options):
-    return partial(Test(null="permutation", early_stopping=False, **options).fit, x, y)
+    test = Test(method="exact", null="permutation", early_stopping=False, **options)
+    return partial(test.fit, x, y)
 
 
 def copies(n, width):
@@ -62,9 +70,16 @@ PATHS = {
         0,
         permuting(HSICTest, pair(500, 5)[0], rng.integers(3, size=500)),
     ),
-    "FEWEST_COLUMNS_FOR_PRODUCT": (np.inf, partial(hsic, *pair(1000, 768))),
+    "FEWEST_ROWS_TO_THIN_TAILS": (np.inf, partial(etic, *pair(10_000, 1, "lognormal"))),
+    "MOST_SHARE_FOR_SPARSE": (
+        0,
+        partial(etic_classif, words()[0].toarray(), words()[1]),
+    ),
     "FEWEST_PRODUCTS_FOR_FLOAT32": (np.inf, partial(etic, *pair(1500, 5))),
-    "FEWEST_CELLS_FOR_FLOAT32": (np.inf, partial(etic_regression, *table(200, 1000))),
+    "FEWEST_CELLS_FOR_FLOAT32": (
+        np.inf,
+        partial(ETICSelector().fit, *table(200, 1000)),
+    ),
     "LEAST_COST_FOR_COARSE_NULL": (np.inf, permuting(ETICTest, *pair(200, 5))),
     "FEWEST_ROWS_TO_SHARE_RANKS": (np.inf, partial(etic_regression, *table(200, 1000))),
     "MOST_ROWS_TO_TAG": (
@@ -80,7 +95,7 @@ PATHS = {
         0,
         partial(etic_regression, *(side.round(3) for side in table(2000, 200))),
     ),
-    "MOST_ROWS_TO_REFINE": (0, partial(etic_regression, *copies(300, 200))),
+    "MOST_ROWS_TO_REFINE": (0, partial(ETICSelector().fit, *copies(300, 200))),
 }
 
 

@@ -14,7 +14,9 @@ from sketic import etic
 
 def median_kernel(points):
     cost = torch.cdist(points, points).square()
-    rows, columns = torch.triu_indices(len(points), len(points), 1)
+    rows, columns = torch.triu_indices(
+        len(points), len(points), 1, device=points.device
+    )
     return torch.exp(-cost / cost[rows, columns].median())
 
 

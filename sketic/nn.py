@@ -6,13 +6,15 @@ from ._criteria.criteria import Etic
 from ._criteria.functions import evaluate
 from ._input.options import Options
 from ._input.readers import read_columns
+from ._utils.device import TORCH_EXTRA, is_tensor
 from ._utils.docs import documented
-from ._utils.tensors import TORCH_EXTRA, is_tensor
 
 try:
     import torch
 except ImportError as error:
-    raise ImportError(f"sketic.nn needs torch. {TORCH_EXTRA}") from error
+    raise ImportError(
+        f"sketic.nn needs torch and array-api-compat. {TORCH_EXTRA}"
+    ) from error
 
 __all__ = ["ETICLoss"]
 

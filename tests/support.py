@@ -6,10 +6,12 @@ from scipy.stats import binom
 
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
+from sketic._utils.progress import watched
 
 
 def run_tasks(function, tasks, *shared, n_jobs, verbose=0, label=""):
-    return Workers(n_jobs, verbose).map(label, function, tasks, *shared)
+    with watched(verbose):
+        return Workers(n_jobs).map(label, function, tasks, *shared)
 
 
 def drawn_orders(test, X, y, blocks=None):

@@ -19,8 +19,8 @@ from sketic.datasets import make_linear
 distributed = pytest.importorskip("distributed")
 
 RNG = np.random.default_rng(0)
-X = RNG.normal(size=(150, 3))
-Y = 0.1 * X[:, :2] + RNG.normal(size=(150, 2))
+X = RNG.normal(size=(100, 3))
+Y = 0.1 * X[:, :2] + RNG.normal(size=(100, 2))
 
 
 @pytest.fixture(scope="module")

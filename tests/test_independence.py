@@ -47,7 +47,8 @@ def test_null_is_the_statistic_on_permuted_rows(
     Test, statistic, kind, n, width, bandwidth
 ):
     X, y = draw(kind, (2, n, width), np.random.default_rng(1))
-    test = Test(bandwidth, n_permutations=99, random_state=0).fit(X, y)
+    method = "exact" if kind == "cauchy" else "auto"
+    test = Test(bandwidth, method=method, n_permutations=99, random_state=0).fit(X, y)
     orders = drawn_orders(test, X, y)
     exact = np.array([statistic(X, y[order], bandwidth, tol=1e-8) for order in orders])
     observed = statistic(X, y, bandwidth, tol=1e-8)

@@ -158,9 +158,11 @@ def test_every_exact_path_gives_the_definition(kind, n):
         etic(np.column_stack([x, -x]), np.column_stack([y, y])),
         etic(np.subtract.outer(x, x) ** 2, y, metric_x="precomputed"),
         etic(np.tile(x, 9), np.tile(y, 9), scale_x=median(x), scale_y=median(y)),
-        etic_test(x, y, n_permutations=9).statistic,
+        etic_test(x, y, method="exact", n_permutations=9).statistic,
         fitted(ETICTest, X, y, null="asymptotic").statistic_,
-        AdaptiveTest([ETICTest()], n_permutations=9).fit(X, y).results_["statistic"][0],
+        fitted(AdaptiveTest, X, y, tests=[ETICTest(method="exact")]).results_[
+            "statistic"
+        ][0],
         selected(X, y, marginals="raw", bandwidth_x=1, target="continuous").statistics_[
             0
         ],
@@ -197,7 +199,7 @@ def test_solver_options_are_obeyed(entry, pair):
 def test_score_functions_solve_raw_columns_only(pair):
     etic_regression(*pair, max_iter=1)
     with pytest.warns(ConvergenceWarning):
-        etic_regression(*pair, marginals="raw", max_iter=1)
+        etic_regression(*pair, 1, marginals="raw", max_iter=1)
 
 
 @pytest.mark.parametrize(

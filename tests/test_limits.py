@@ -11,6 +11,8 @@ from reference import cost, draw
 from scipy import sparse
 from scipy.stats import rankdata
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from support import drawn_orders
 
 from sketic import (
@@ -25,6 +27,7 @@ from sketic import (
     etic_regression,
     hsic,
 )
+from sketic._solver import iteration
 from sketic._utils import limits
 
 SIDES = (0, 10**15)
@@ -65,7 +68,6 @@ def dependent(kind, shape, slope=0.5, seed=0):
     "MOST_VALUES_AS_ATOMS",
     "FEWEST_ROWS_PER_ATOM_FOR_TABLE",
     "MOST_ATOMS_TO_FACTOR",
-    "FEWEST_COLUMNS_FOR_PRODUCT",
     "FEWEST_PRODUCTS_FOR_FLOAT32",
     "FEWEST_ROWS_FOR_THREADS",
     "MOST_DRIFT_FOR_SINKHORN",
@@ -171,9 +173,9 @@ def test_test_nulls(on_both_sides, Test):
     assert quick.pvalue_ == pytest.approx(exact.pvalue_, rel=0.25)
 
 
-@covers("MOST_PRODUCTS_FOR_EXACT_TEST", "MOST_ROWS_FOR_EXACT_TEST")
-@pytest.mark.parametrize("Test", [ETICTest, HSICTest])
-def test_methods(on_both_sides, Test):
+@covers("MOST_COST_FOR_EXACT_ETIC", "MOST_COST_FOR_EXACT_HSIC")
+def test_methods(on_both_sides, name):
+    Test = ETICTest if "ETIC" in name else HSICTest
     sample = dependent("normal", (300, 2), slope=0.1)
     options = {"n_permutations": 199, "random_state": 0}
     quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
@@ -192,9 +194,43 @@ def with_outliers(n):
     return x, y
 
 
-@covers("MOST_ROWS_TO_ANNEAL_NULL")
+@covers("MOST_COST_FOR_EXACT_REFIT")
+def test_pipelines(on_both_sides):
+    X, y = dependent("normal", (150, 2), slope=0.4)
+    pipeline = make_pipeline(StandardScaler(), ETICTest())
+    test = AdaptiveTest([pipeline], n_permutations=39, random_state=0)
+    quick, exact = on_both_sides(lambda: clone(test).fit(X, y))
+    assert quick.method_ != exact.method_ == "exact"
+    assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.06)
+
+
+@covers("FEWEST_ROWS_TO_THIN_TAILS")
+@pytest.mark.parametrize("kind", ["independent", "dependent", "one outlier", "classes"])
+def test_thinning_long_tails(on_both_sides, kind):
+    x, y = np.random.default_rng(0).normal(size=(2, 1500))
+    x, y = {
+        "independent": (np.exp(x), np.exp(y)),
+        "dependent": (np.exp(x), np.exp(0.8 * x + 0.6 * y)),
+        "one outlier": (np.append(x[1:], 30), y),
+        "classes": (np.exp(x), np.digitize(x / 4 + y, [0, 1.5]).astype(str)),
+    }[kind]
+    thinned, whole = on_both_sides(partial(etic, x, y))
+    assert thinned != whole == pytest.approx(thinned, rel=5e-5)
+
+
+@covers("FEWEST_PRODUCTS_TO_WAIT")
+def test_waiting(on_both_sides, monkeypatch):
+    sample = dependent("normal", (60, 3))
+    test = ETICTest(n_permutations=99, random_state=0)
+    expected = test.fit(*sample).null_distribution_
+    monkeypatch.setattr(iteration, "is_remote", lambda _: True)
+    for null in on_both_sides(lambda: test.fit(*sample).null_distribution_):
+        assert_allclose(null, expected, rtol=1e-4)
+
+
+@covers("MOST_STEPS_FOR_EXACT_TEST")
 def test_stalls(on_both_sides):
-    sample = with_outliers(60)
+    sample = dependent("normal", (60, 1), slope=3)
     options = {"n_permutations": 19, "random_state": 0}
     quick, exact = on_both_sides(lambda: ETICTest(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
@@ -235,7 +271,7 @@ def test_wide_views(on_both_sides, name, monkeypatch):
     assert fewer["z_score"][1] != every["z_score"][1]
 
 
-@covers("MOST_SITES_FOR_EXACT_EFFECT")
+@covers("MOST_COST_FOR_EXACT_EFFECT")
 @pytest.mark.parametrize("width", [1, 5, 20])
 def test_default_effect_size(on_both_sides, width):
     sample = dependent("lognormal", (700, width))

@@ -196,10 +196,10 @@ def test_matched_pairs_have_no_floor(jitter, score):
     rng = np.random.default_rng(1)
     pair, case = np.divmod(np.arange(120), 2)
     x = rng.normal(0, 3, 60).round()[pair] + case + jitter * rng.normal(size=120)
-    pvalues = etic_classif(x, case, blocks=pair)[1]
-    scores = -np.log10(pvalues)
-    assert pvalues[0] > 2.0**-59  # two of all the ways to swap the 60 pairs
-    assert scores[0] == pytest.approx(score, rel=0.08)
+    # The tail is placed by the draws, so it moves with their seed.
+    pvalues = [etic_classif(x, case, blocks=pair, random_state=s)[1] for s in range(9)]
+    assert np.min(pvalues) > 2.0**-59  # two of all the ways to swap the 60 pairs
+    assert -np.log10(np.median(pvalues)) == pytest.approx(score, rel=0.08)
     y = (x + rng.normal(size=120)).round()
     assert etic_regression(y, y, blocks=pair)[1][0] < 1e-4
 
@@ -262,7 +262,7 @@ def test_pairwise_raw_and_polars():
 
     x, noise = np.random.default_rng(0).exponential(size=(2, 60))
     matrix = pairwise_etic(pl.DataFrame({"x": x, "y": x + noise}), marginals="raw")
-    expected = less_chance(x[:, None], x + noise)
+    expected = less_chance(x[:, None], x + noise, method="exact")
     assert matrix["y"].to_list() == pytest.approx([expected, 1], abs=0.02)
 
 

@@ -157,7 +157,7 @@ def test_exact_path_refuses_before_allocating():
 
 
 def test_thousands_of_outliers_are_refused_rather_than_solved_for_hours():
-    x, y = np.random.default_rng(0).standard_cauchy((2, 25_000))
+    x, y = np.random.default_rng(0).standard_cauchy((2, 40_000))
     with pytest.raises(ValueError, match=r"outliers.*marginals='rank'.*'exact'"):
         etic(x, y)
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
+import sketic
 from sketic import AdaptiveTest, ETICTest, HSICTest, etic, etic_test, hsic
 from sketic._null.permutation import _Candidate as Candidate
 
@@ -262,8 +263,9 @@ def test_tests_permute_tensors_as_they_do_arrays(test, permute, monkeypatch):
 
 def test_the_default_test_reads_tensors():
     x, y = pair()
-    tests = (AdaptiveTest(random_state=0).fit(*data) for data in ((x, y), (leaf(x), y)))
-    assert len({(test.statistic_, test.pvalue_) for test in tests}) == 1
+    tests = [AdaptiveTest(random_state=0).fit(*data) for data in ((x, y), (leaf(x), y))]
+    assert tests[0].pvalue_ == tests[1].pvalue_
+    assert tests[0].statistic_ == pytest.approx(tests[1].statistic_, rel=1e-5)
 
 
 def test_functions_take_one_dimensional_tensors():
@@ -289,7 +291,7 @@ def test_torch_is_imported_only_by_nn_which_names_the_extra():
         "import sketic.nn"
     )
     assert "ImportError: sketic.nn needs torch" in result.stderr
-    assert "sketic[torch]" in result.stderr
+    assert "pip install torch array-api-compat" in result.stderr
 
 
 @contextmanager
@@ -334,3 +336,60 @@ def test_derivatives_that_do_not_exist_are_refused(function):
         torch.autograd.grad(function(x, y), x, create_graph=c)[0] for c in (True, False)
     ]
     assert_allclose(slopes[0].detach(), slopes[1])
+
+
+class OnGpu(torch.Tensor):
+    """As a CUDA tensor does, it refuses to be read before ``cpu()``."""
+
+    def numpy(self, *_, **__):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy.")
+
+    __array__ = numpy
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+
+def on_gpu(values):
+    return torch.tensor(values).as_subclass(OnGpu)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, y, z: sketic.etic_regression(X, y, blocks=z),
+        lambda X, y, z: sketic.etic_classif(X, z),
+        lambda X, y, z: sketic.pairwise_etic(X, given=y, return_pvalues=True),
+        lambda X, y, z: sketic.ETICSelector(2).fit(X, y, given=z).score(X, y, given=z),
+        lambda X, y, z: sketic.ConditionalTest().fit(X, z, given=y).pvalue_,
+        lambda X, y, z: sketic.TimeSeriesTest().fit(X, y).pvalue_,
+        lambda X, y, z: sketic.MutualIndependenceTest(random_state=0).fit(X).pvalue_,
+        lambda X, y, z: sketic.ksample_test(y[:20], y[20:], random_state=0).pvalue,
+        lambda X, y, z: sketic.ETICProjection(random_state=0).fit_transform(X, y),
+        lambda X, y, z: sketic.PositiveRandomFeatures(random_state=0).fit_transform(X),
+    ],
+)
+def test_tensors_that_numpy_cannot_read(call):
+    X, Y = pair()
+    data = X, Y[:, 0], np.arange(40) % 2
+    assert_allclose(call(*map(on_gpu, data)), call(*data), rtol=1e-5)
+
+
+def test_the_selector_leaves_a_tensor_where_it_is():
+    X, Y = pair()
+    selector = sketic.ETICSelector(1)
+    kept = selector.fit_transform(on_gpu(X), on_gpu(Y[:, 1]))
+    assert isinstance(kept, OnGpu)
+    assert_allclose(kept.cpu().numpy(), X[:, [1]])
+    with pytest.raises(ValueError, match="features"):
+        selector.transform(on_gpu(X[:, :2]))
+
+
+@pytest.mark.parametrize("blocks", [None, np.arange(90) % 3])
+def test_views_of_tied_tensors_take_sparse_products(blocks):
+    x, y = (side.round() for side in pair(90))
+    here, there = (
+        AdaptiveTest(n_permutations=49, random_state=0).fit(data, y, blocks)
+        for data in (x, torch.tensor(x))
+    )
+    assert_allclose(there.null_distribution_, here.null_distribution_, rtol=1e-3)

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
+from scipy.stats import chisquare
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from support import drawn_orders, take
@@ -29,6 +30,7 @@ from sketic import (
     hsic,
     pairwise_etic,
 )
+from sketic._null.exchange import scheme_of
 from sketic._null.sampling import Request
 from sketic._selection import screen
 from sketic._selection.patterns import Pattern
@@ -275,3 +277,12 @@ def scored(pattern, rows, target):
     codes[np.arange(len(rows))[:, None], rows] = runs
     means = pattern.features[codes].mT @ target.by_row[:-1] / N
     return target.values(means, pattern.rates)
+
+
+@pytest.mark.parametrize("blocks", [None, np.array([0, 1, 0, 1, 0])])
+def test_drawn_orders_are_equally_likely(blocks):
+    scheme = scheme_of(5, blocks)
+    moves = scheme.draw(np.random.PCG64(0), 24_000)
+    counts = np.unique(moves, axis=0, return_counts=True)[1]
+    assert len(counts) == round(np.exp(scheme.log_count))
+    assert chisquare(counts).pvalue > 0.001

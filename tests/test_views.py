@@ -1,6 +1,7 @@
 """The default test: its z-scores, its power, and what it says that it found."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from sketic import (
     independence_test,
     ksample_test,
 )
+from sketic._criteria.sample import Sample
 from sketic._marginal.views import GRAPH_VIEWS
 from sketic.datasets import make_checkerboard
 
@@ -111,9 +113,10 @@ def test_one_useful_column_among_fifty(rng):
 @pytest.mark.parametrize("n", [500, 501, 3000])
 def test_fine_patterns_are_found_at_any_size(n, rng):
     days = rng.uniform(0, 365, (n, 1))
-    assert fitted(AdaptiveTest, days, rng.normal(3 * (days % 7 > 5))).pvalue_ == 0.01
+    weekly = rng.normal(3 * (days % 7 > 5))
+    assert fitted(AdaptiveTest, days, weekly, n_permutations=999).pvalue_ <= 0.005
     board = make_checkerboard(n, n_squares=8, random_state=0)
-    assert fitted(AdaptiveTest, *board).pvalue_ == 0.01
+    assert fitted(AdaptiveTest, *board, n_permutations=999).pvalue_ <= 0.005
 
 
 @pytest.mark.parametrize("Test", TESTS)
@@ -172,7 +175,7 @@ def test_hsic_within_blocks_is_that_of_kernels_centred_there(rng):
 def test_the_second_order_is_etic_near_independence(rng):
     X, y = rng.uniform(size=(2, 3000, 1))
     expanded = fitted(ETICTest, X, y, np.zeros(3000), n_permutations=0)
-    exact = fitted(ETICTest, X, y, n_permutations=0)
+    exact = fitted(ETICTest, X, y, method="exact", n_permutations=0)
     assert (expanded.method_, exact.method_) == ("second_order", "exact")
     assert expanded.statistic_ == pytest.approx(exact.statistic_, rel=0.05)
 
@@ -223,12 +226,22 @@ def test_intervals_cover(Test, slope, rng):
 
 @pytest.mark.parametrize("Test", TESTS)
 def test_the_interval_covers_the_effect_within_blocks(Test, rng):
+    # One method at both sizes, since kernel features pull the farthest rows in.
+    Test = Test if Test is AdaptiveTest else partial(Test, method="exact")
+
     def test(n):
         (X, noise), site = rng.normal(size=(2, n, 1)), np.arange(n)[:, None] % 4
-        return fitted(Test, X + site, 2 * X + noise + site, site, n_permutations=19)
+        return fitted(
+            Test,
+            X + site,
+            2 * X + noise + site,
+            site,
+            n_permutations=19,
+            random_state=rng,
+        )
 
     true = test(15_000).corrected_effect_size_
-    lows, highs = np.transpose([test(300).confidence_interval() for _ in range(60)])
+    lows, highs = np.transpose([test(300).confidence_interval() for _ in range(150)])
     assert np.mean((lows <= true) & (true <= highs)) > 0.87
 
 
@@ -311,7 +324,7 @@ def test_ksample_test_names_what_does_not_match(samples, message):
 
 @pytest.mark.parametrize("Test", [ETICTest, HSICTest])
 def test_landmarks_do_not_drown_a_signal_in_many_columns(rng, Test, monkeypatch):
-    monkeypatch.setattr("sketic._utils.limits.MOST_PRODUCTS_FOR_EXACT_TEST", 0)
+    monkeypatch.setattr(Sample, "suits_exact", lambda *_: False)
     X, noise = rng.normal(size=(2, 1100, 768))
     test = fitted(Test, X, 0.15 * X + noise, n_permutations=19)
     null = test.null_distribution_

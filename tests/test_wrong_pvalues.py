@@ -77,7 +77,7 @@ def test_extreme_orders_are_solved_like_the_observed_one(seed):
 
 
 def test_a_pipelines_method_does_not_depend_on_the_pairing(rng, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_PRODUCTS_FOR_EXACT_TEST", 1e6)
+    monkeypatch.setattr(limits, "MOST_COST_FOR_EXACT_REFIT", 1e5)
     X = rng.normal(size=(300, 4))
     y = X.sum(axis=1)
     pipeline = make_pipeline(ETICSelector(fdr=0.05), ETICTest())

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from .._input.blocks import block_sums, centred_within
 from .._input.survey import Survey
 from .._utils.arrays import Array
+from .._utils.progress import tick
 from .adjusted import Side
 from .coordinates import Coordinates
 
@@ -34,6 +35,7 @@ def innovations(values: Array, most: int) -> Array:
     forward, backward, best = (np.array(values.T, float, order="C") for _ in range(3))
     criteria, least = np.zeros((2, len(best)))
     for order in range(1, most + 1):
+        tick()
         late, early = forward[:, order:], backward[:, : n - order]
         sizes = np.vecdot(late, late) + np.vecdot(early, early) + 1e-100
         slopes = (2 * np.vecdot(late, early) / sizes)[:, None]

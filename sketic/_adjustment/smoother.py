@@ -11,6 +11,7 @@ from .._input.blocks import centred_within
 from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array, slices
+from .._utils.progress import tick
 
 # Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram
 # matrix.
@@ -90,6 +91,7 @@ class Smoother:
 
     def _chunks(self) -> Iterator[tuple[slice, Array]]:
         for rows in slices(self.survey.n, _ROWS_PER_SUM):
+            tick()
             parts = [part[:, rows] for part in self._parts]
             yield rows, np.vstack(parts) if len(parts) > 1 else parts[0]
 

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .._marginal.distances import squared_distances
+from .._marginal.scale import middle_positive
 from .._marginal.variable import Variable
 from .._solver.iteration import Stop
+from .._utils.device import device_of, is_tensor
 from .._utils.memory import check_memory
-from .._utils.tensors import device_of, is_tensor
 from .criteria import Etic
 from .gradient import Side, cost_gradient, point_gradient
 from .sample import Sample
@@ -133,15 +135,20 @@ def _prepare(like: Tensor, data: Any, variable: Variable) -> tuple[Any, Side]:
         points = points - points.detach().median(dim=0).values
         if scale is None:
             points = points / points.detach().abs().max().clamp_min(1e-300)
-            rows, columns = _median_pairs(_squared_distances(points, like))
+            rows, columns = _median_pairs(squared_distances(*[points.detach()] * 2))
             scale = _scale((points[rows] - points[columns]).square().sum(dim=1))
         points = points / (scale * bandwidth) ** 0.5
-        cost = partial(_squared_distances, points, like)
-        return points.to(like.dtype), Side.of_cost(cost, moves)
+        fixed = points.detach()
+        side = Side.of_cost(
+            lambda: squared_distances(fixed, fixed).to(like.dtype), moves
+        )
+        return points.to(like.dtype), side
     if metric == "precomputed":
         distances = (points + points.T) / 2
     else:
-        distances = _distances(points, _POWERS[str(metric)])
+        # A matrix product would leave rounding where rows are equal.
+        mode = "donot_use_mm_for_euclid_dist"
+        distances = torch.cdist(points, points, _POWERS[str(metric)], mode)
     if scale is None:
         scale = _scale(distances[_median_pairs(distances.detach())])
     costs = (distances / (scale * bandwidth)).to(like.dtype)
@@ -159,27 +166,13 @@ def _on_sphere(points: Tensor, variable: Variable) -> Tensor:
     return points / (2**0.5 * norms)
 
 
-def _distances(points: Tensor, power: float) -> Tensor:
-    # A matrix product would leave rounding where rows are equal.
-    return torch.cdist(points, points, power, "donot_use_mm_for_euclid_dist")
-
-
-def _squared_distances(points: Tensor, like: Tensor) -> Tensor:
-    return _distances(points.detach().to(like.dtype), 2.0).square_()
-
-
 def _median_pairs(distances: Tensor) -> tuple[Tensor, Tensor]:
     """The rows and columns of the two middle ones among the positive distances."""
     n, flat = len(distances), distances.ravel()
-    n_positive = int(flat.count_nonzero())
-    rank = n * n - n_positive + n_positive // 2
-    lower, position = flat.kthvalue(rank)
-    above = flat > lower
-    tied = not n_positive or int(above.count_nonzero()) < n * n - rank
-    upper = position if tied else flat.where(above, torch.inf).argmin()
-    places = torch.stack([position, upper])
+    matches = (flat == value for value in middle_positive(flat))
+    places = torch.stack([match.byte().argmax() for match in matches])
     return places // n, places % n
 
 
-def _scale(middles: Tensor) -> Tensor | float:
-    return middles.mean() if middles.any() else 1.0
+def _scale(middles: Tensor) -> Tensor:
+    return middles.mean().where(middles.any(), 1.0)

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .._marginal.views import Views
-from .._utils import limits
-from .._utils.arrays import Array
+from .._utils.arrays import Array, DeviceArray, namespace, take, to_numpy
 
 TURNING = "turning", "turning"
 _MOST_FEATURES = 8
@@ -17,22 +16,23 @@ class BlockProducts:
     pairs = (TURNING,)
 
     def __init__(self, x: Views, y: Views, blocks: Array) -> None:
-        fixed, self.moving = (
-            np.hstack(
-                [p.reshape(side.n, -1) for p in side.features("trend", _MOST_FEATURES)]
-            )
-            for side in (x, y)
-        )
+        views = (side.features("trend", _MOST_FEATURES) for side in (x, y))
+        fixed, moving = (np.hstack([p.reshape(x.n, -1) for p in v]) for v in views)
         (n, width), sizes = fixed.shape, np.bincount(blocks)
         cells = (blocks[:, None] * width + np.arange(width)).ravel()
         weights = (fixed / np.sqrt(sizes[blocks, None], dtype=np.float32)).ravel()
-        self.sums = sparse.csr_array((weights, (cells, np.arange(n).repeat(width))))
-        self.scale = len(sizes) ** -0.5
-        self.cost = n * self.moving.shape[1] * (4 + width)
-        self.batch_size = limits.BATCH_ELEMENTS / self.moving.size
+        sums = sparse.csr_array((weights, (cells, np.arange(n).repeat(width))))
+        device, self.scale = x.device, len(sizes) ** -0.5
+        self.sums, self.moving = (
+            device.put_sparse(sums),
+            device.put(moving, device.single),
+        )
+        self.cost = moving.size * (4 + width)
+        self.batch_size = device.batch_elements / moving.size
 
-    def z_scores(self, orders: Array) -> tuple[Array, Array]:
-        moved = self.moving.take(orders.T, axis=0).reshape(len(self.moving), -1)
-        squares = np.square(self.sums @ moved).sum(axis=0, dtype=float)
-        scores = self.scale * squares.reshape(1, len(orders), -1).sum(2, keepdims=True)
+    def z_scores(self, orders: DeviceArray) -> tuple[Array, Array]:
+        xp, (count, n) = namespace(orders), orders.shape
+        sums = self.sums @ xp.reshape(take(self.moving, orders.mT), (n, -1))
+        squares = to_numpy(xp.sum(sums * sums, axis=0, dtype=xp.float64))
+        scores = self.scale * squares.reshape(1, count, -1).sum(2, keepdims=True)
         return scores, scores

@@ -11,13 +11,13 @@ from .._marginal.marginal import Marginal
 from .._solver.iteration import Stop, solve_cross
 from .._solver.ladder import ROUNDING, Ladder
 from .._utils import limits
-from .._utils.arrays import Array, Device, slices, to_numpy
+from .._utils.arrays import Array, DeviceArray, slices, take, to_numpy
+from .._utils.device import Device
 from .pairing import Pairing
 from .shape import Shape
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
-_DEVICE_BATCHES = 8  # other namespaces pay more for each call, so batches are larger
 
 
 class Values(NamedTuple):
@@ -36,6 +36,7 @@ class Criterion(ABC):
         device: Device,
         weights: Any = None,
     ) -> None:
+        self.device = device
         self.pairing = Pairing(marginals[0], marginals[1], weights, device)
         self.stop, self.tol = Stop(options.tol, max_iter=options.max_iter), options.tol
         self.factor = self.factor_for(options.regularization)
@@ -52,7 +53,7 @@ class Criterion(ABC):
         return 1.0
 
     @abstractmethod
-    def _batch(self, sites: Array, error: float, single: bool) -> Values:
+    def _batch(self, sites: DeviceArray, error: float, single: bool) -> Values:
         """The criterion, before ``factor``, for one batch of orders."""
 
     @staticmethod
@@ -61,18 +62,18 @@ class Criterion(ABC):
         """The weights of the chi-squares whose sum is ``(n - 1)`` times the null."""
 
     def values(
-        self, orders: Array, error: float = 0, *, single: bool = False
+        self, orders: DeviceArray, error: float = 0, *, single: bool = False
     ) -> Values:
         """Each order's value, to ``tol`` or else within an absolute ``error``.
 
         ``single`` allows float32 throughout.
         """
-        pairing, error = self.pairing, error / self.factor
-        size = limits.BATCH_ELEMENTS * (1 if pairing.is_on_host else _DEVICE_BATCHES)
-        single = single and pairing.device.has_float32
+        pairing, error = self.pairing, float(error / self.factor)
+        count = self.device.batch_elements // (pairing.shape.size + pairing.n)
+        single = single and self.device.has_float32
         batches = [
-            self._batch(pairing.right_sites(orders[part]), error, single)
-            for part in slices(len(orders), size // (pairing.shape.size + pairing.n))
+            self._batch(pairing.right_sites(orders[part, :]), error, single)
+            for part in slices(orders.shape[0], count)
         ]
         values = np.concatenate([batch.values for batch in batches], dtype=np.float64)
         values[np.abs(values) < ROUNDING] = 0
@@ -82,8 +83,8 @@ class Criterion(ABC):
         values, converged = self.values(np.arange(self.pairing.n)[None])
         return float(values[0]), converged
 
-    def stalls(self) -> bool:
-        """Whether outliers make permuted orders slow to solve."""
+    def stalls(self, n_steps: int) -> bool:
+        """Whether outliers make permuted orders take more steps than this."""
         return False
 
     @property
@@ -108,24 +109,29 @@ class Etic(Criterion):
         product = np.clip(x[..., :, None] * y[..., None, :], 0, 1 - 1e-12)
         return (product / (2 - 2 * product**2)).reshape(*product.shape[:-2], -1)
 
-    def _batch(self, sites: Array, error: float, single: bool) -> Values:
+    def _batch(self, sites: DeviceArray, error: float, single: bool) -> Values:
         pairing, stop = self.pairing, self.stop
         single = single and error > _FLOAT32_ERROR
         if error:
             stop = replace(stop, relative=0.0, absolute=error)
-        own = Ladder(len(sites), replace(stop, absolute=stop.absolute / 5), single)
-        own_term = own.self_term(lambda rows, dtype: pairing.gram(sites[rows], dtype))
+        own = Ladder(sites.shape[0], replace(stop, absolute=stop.absolute / 5), single)
+        own_term = own.self_term(
+            lambda rows, dtype: pairing.gram(take(sites, rows), dtype)
+        )
         own_term.problem = None  # frees it
         # The cross term's rounding averages out over the many cells of a large problem.
         single = single or (
             pairing.shape.work >= limits.FEWEST_PRODUCTS_FOR_FLOAT32
             and stop.relative >= 1e-6
-            and pairing.device.has_float32
+            and self.device.has_float32
             and not pairing.largest_drift
         )
-        cross_term = Ladder(len(sites), stop, single).cross_term(
-            lambda rows, dtype: pairing.transport(sites[rows], dtype),
-            lambda row: pairing.log_problem(sites[row]),
+        will_stall = pairing.largest_drift >= limits.MOST_DRIFT_FOR_SINKHORN
+        cross_term = Ladder(sites.shape[0], stop, single).cross_term(
+            None
+            if will_stall
+            else lambda rows, dtype: pairing.transport(take(sites, rows), dtype),
+            lambda row: pairing.log_problem(sites[row, :]),
             own_term.value,
         )
         converged = (own_term.converged & cross_term.converged).all()
@@ -144,17 +150,17 @@ class Etic(Criterion):
             n_sums *= min(int(is_far.sum()), side.n_atoms)
         return 8 * (9 * rows * (left + right) + 6 * left * right), n_sums
 
-    def stalls(self) -> bool:
+    def stalls(self, n_steps: int) -> bool:
         pairing = self.pairing
-        # One side's outliers count too: the effect size solves each against itself.
-        drift = max(side.outlier_costs.max() for side in (pairing.left, pairing.right))
-        if drift >= limits.MOST_DRIFT_FOR_SINKHORN:
+        if pairing.largest_drift >= limits.MOST_DRIFT_FOR_SINKHORN:
             return True
         # Sorted first, so that the trial depends on each side's values alone.
         sites = np.tile(np.sort(pairing.right.index), (8, 1))
         np.random.default_rng(0).permuted(sites, axis=1, out=sites)
-        stop = Stop(0.003, max_iter=limits.MOST_STEPS_FOR_EXACT_TEST)
-        solution = solve_cross(pairing.transport(sites, np.float64), stop)
+        stop = Stop(0.003, max_iter=n_steps)
+        solution = solve_cross(
+            pairing.transport(self.device.put(sites), np.float64), stop
+        )
         return not to_numpy(solution.converged).all()
 
 
@@ -173,7 +179,7 @@ class Hsic(Criterion):
     def null_weights(x: Array, y: Array) -> Array:
         return np.maximum(np.outer(x, y), 0).ravel()
 
-    def _batch(self, sites: Array, error: float, single: bool) -> Values:
+    def _batch(self, sites: DeviceArray, error: float, single: bool) -> Values:
         dtype: Any = np.float32 if single else np.float64
         return Values(to_numpy(self.pairing.mean_gram(sites, dtype)), True)
 

@@ -18,7 +18,7 @@ from .._input.options import Options
 from .._marginal.variable import Variable
 from .._marginal.views import as_points
 from .._utils import limits
-from .._utils.arrays import HOST, Array
+from .._utils.arrays import Array
 from .._utils.checks import check_positive
 from .._utils.memory import GIB
 from .criteria import Etic, Hsic, Kind, SecondOrder
@@ -77,7 +77,7 @@ class _Product(NamedTuple):
     def of(cls, sample: Sample, kind: Kind, method: str) -> "_Product":
         n, marginals = sample.n, sample.centred_marginals(kind, method)
         (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
-        xy = n * shares(Hsic(marginals, sample.options, HOST)).values
+        xy = n * shares(Hsic(marginals, sample.options, sample.device)).values
         plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
         xx, u_xx = _off_diagonal(xx, x_diagonal, x_diagonal)
         yy, u_yy = _off_diagonal(yy, y_diagonal, y_diagonal)
@@ -129,7 +129,9 @@ def rank_effect(sample: Sample) -> tuple[Sample, str]:
     options = Options.of(marginals="rank")
     tables = tuple(as_points(variable.columns) for variable in sample.variables)
     seed = sample.variables[0].seed
-    sample = Sample.of(tables, options, seed, sample.blocks, HOST, sample.is_within)
+    sample = Sample.of(
+        tables, options, seed, sample.blocks, sample.device, sample.is_within
+    )
     is_quick = sample.suits_exact(Hsic, limits.MOST_COST_FOR_EXACT_EFFECT)
     is_exact = is_quick and not sample.is_within
     return sample, "exact" if is_exact else "kernel_features"

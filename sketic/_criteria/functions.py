@@ -6,8 +6,9 @@ from .._input.options import Metric, Options
 from .._input.readers import read_pair
 from .._solver.ladder import warn_unless
 from .._utils.checks import Seed, draw_seed
+from .._utils.device import device_of, is_tensor
 from .._utils.docs import documented
-from .._utils.tensors import device_of, is_tensor
+from .._utils.progress import Verbose, watched
 from .._utils.threads import blas_threads_for
 from .criteria import Etic, Hsic, Kind
 from .sample import Sample
@@ -32,6 +33,7 @@ def etic(
     tol: float = 1e-5,
     max_iter: int = 1000,
     random_state: Seed = None,
+    verbose: Verbose = "auto",
 ) -> Any:
     """Entropy-regularised optimal-transport independence criterion.
 
@@ -67,7 +69,7 @@ def etic(
     max_iter : int, default=1000
         The most iterations of each solving method. If the last of them fails too, a
         ``ConvergenceWarning`` is raised.
-    {random_state}
+    {random_state, verbose}
 
     Returns
     -------
@@ -109,7 +111,8 @@ def etic(
     0.201
     """
     options = Options.pick(locals())
-    return evaluate(Etic, X, Y, options, random_state)
+    with watched(verbose):
+        return evaluate(Etic, X, Y, options, random_state)
 
 
 @documented

@@ -13,18 +13,12 @@ import numpy as np
 
 from .._marginal.kernel import Kernels
 from .._marginal.marginal import Marginal
-from .._solver.annealing import LogProblem, side_plans
 from .._solver.iteration import Stop
 from .._solver.ladder import Ladder
+from .._solver.log_domain import LogProblem, side_plans
 from .._solver.problems import DenseGram, Pairs
-from .._utils.arrays import (
-    Array,
-    Device,
-    DeviceArray,
-    kernel_floor,
-    namespace,
-    to_numpy,
-)
+from .._utils.arrays import Array, DeviceArray, kernel_floor, namespace, to_numpy
+from .._utils.device import Device
 
 _EASY_COST = 100.0  # past it a pair's tiny error of mass can be a large one of value
 
@@ -65,7 +59,7 @@ class Side:
 
         Classes and single columns have few atoms, which makes a step quadratic.
         """
-        index, to_atoms = marginal.index, marginal.site_kernel[marginal.index]
+        index, to_atoms = marginal.index, to_numpy(marginal.site_kernel)[marginal.index]
         if marginal.is_square:
             gram = to_atoms.take(index, axis=1)
         else:

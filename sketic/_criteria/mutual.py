@@ -14,6 +14,7 @@ from scipy import sparse
 
 from .._utils import limits
 from .._utils.arrays import Array, slices
+from .._utils.device import HOST
 from .criteria import Values
 
 # By the size of the set, and then by the sum of its features' levels of detail.
@@ -54,6 +55,7 @@ class _Factors(NamedTuple):
 class MutualProducts:
     """An order has a permutation for each variable, end to end."""
 
+    device = HOST
     is_adjustable, tol = False, 1e-3  # one function, in float32, scores every order
 
     def __init__(self, variables: list[list[Array]]) -> None:

@@ -1,6 +1,7 @@
 """A paired sample: chooses a method that fits, and builds criteria on it."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -10,16 +11,19 @@ import numpy as np
 from .._input.columns import Columns
 from .._input.options import Options
 from .._marginal.marginal import Marginal
-from .._marginal.quadrature import thin_pairs
 from .._marginal.support import Line, Support
+from .._marginal.thinning import pick_pairs, thin_pairs
 from .._marginal.variable import Variable
 from .._utils import limits
-from .._utils.arrays import HOST, Array, Device
+from .._utils.arrays import Array
+from .._utils.device import HOST, Device
 from .._utils.memory import GIB, check_memory
 from .._utils.parallel import workers_sharing_memory
 from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
 from .shape import Shape
 
+_USUAL_STEPS = 6  # that normal data takes at most, and that costs are reckoned for
+_LONG_SPAN = 16.0  # in kernel widths; a million normal rows span 10
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
     "marginals='rank' (one heavy-tailed column), or fewer rows or jobs"
@@ -46,7 +50,7 @@ class Sample:
         is_within: bool = False,
     ) -> "Sample":
         parts = zip(tables, options.variables, strict=True)
-        variables = tuple(Variable(*part, seed, blocks) for part in parts)
+        variables = tuple(Variable(*part, seed, blocks, device) for part in parts)
         return cls(variables, options, device, is_within and blocks is not None)
 
     def with_options(self, options: Options) -> "Sample":
@@ -124,7 +128,7 @@ class Sample:
         return fits and kind.cost_of(shape) <= most_cost
 
     def criterion_to_permute(
-        self, kind: Kind, n_jobs: int | None, most_cost: float = 0
+        self, kind: Kind, n_jobs: int | None
     ) -> tuple[Criterion, str, int | None]:
         """A criterion for many permutations, its method, and the jobs that fit.
 
@@ -134,17 +138,18 @@ class Sample:
         n_workers = workers_sharing_memory(n_jobs)
         if method != "auto":
             return self.criterion(kind, method, n_workers), method, n_jobs
-        if not most_cost:
-            most_cost = limits.MOST_COST_FOR_EXACT_HSIC
-            if kind is Etic:
-                most_cost = limits.MOST_COST_FOR_EXACT_ETIC
+        most_cost = limits.MOST_COST_FOR_EXACT_HSIC
+        if kind is Etic:
+            most_cost = limits.MOST_COST_FOR_EXACT_ETIC
         on_features = cache(lambda: self.criterion(kind, "kernel_features"))
         if (not self.is_within or self.has_few_atoms()) and (
             self.suits_exact(kind, most_cost)
             or self.suits_exact(kind, on_features().cost)
         ):
             criterion, shape = self.criterion(kind, "exact"), self.shape("exact")
-            if not criterion.stalls():
+            room = max(most_cost / kind.cost_of(shape), 1)
+            n_steps = min(_USUAL_STEPS * room, limits.MOST_STEPS_FOR_EXACT_TEST)
+            if not criterion.stalls(max(int(n_steps), 1)):
                 # Workers give way, not the method, so n_jobs never changes a result.
                 while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
                     n_jobs = n_workers = n_workers - 1
@@ -160,8 +165,10 @@ class Sample:
             return self.criterion(kind, method).observed()
         sets = [len(s.weights) for s in supports if not isinstance(s, Line)]
         can_thin = len(sets) < 2 and sum(sets) <= limits.MOST_SITES_TO_THIN
-        if can_thin and self.n >= limits.FEWEST_ROWS_TO_THIN:
-            criterion = self._thinned(kind, supports)
+        if can_thin and kind is Etic and self._has_long_tails(supports):
+            criterion = self._thinned(kind, supports, pick_pairs)
+        elif can_thin and self.n >= limits.FEWEST_ROWS_TO_THIN:
+            criterion = self._thinned(kind, supports, thin_pairs)
         else:
             criterion = self.criterion(kind, method)
         n_bytes, n_sums = criterion.annealing_size
@@ -174,14 +181,26 @@ class Sample:
             )
         return criterion.observed()
 
-    def _thinned(self, kind: Kind, supports: list[Support]) -> Criterion:
+    def _has_long_tails(self, supports: list[Support]) -> bool:
+        """Whether a solve is likely to be long, on enough rows to be worth thinning."""
+        spans = (
+            np.ptp(support.points) ** 2 / side.options.bandwidth
+            for side, support in zip(self.variables, supports, strict=True)
+            if isinstance(support, Line)
+        )
+        is_long = max(spans) > _LONG_SPAN**2
+        return is_long and self.n >= limits.FEWEST_ROWS_TO_THIN_TAILS
+
+    def _thinned(
+        self, kind: Kind, supports: list[Support], thin: Callable
+    ) -> Criterion:
         """The criterion on far fewer weighted pairs with the same local moments."""
         widths = [side.options.bandwidth**0.5 for side in self.variables]
         places = [
-            s.points[s.index] / width if isinstance(s, Line) else s.index * 1.0
+            s.points[s.index] / width if isinstance(s, Line) else s.index * _LONG_SPAN
             for s, width in zip(supports, widths, strict=True)
         ]
-        *places, weights = thin_pairs(*places)
+        *places, weights = thin(*places)
         supports = [
             Line.of(values * width, weights) if isinstance(support, Line) else support
             for support, values, width in zip(supports, places, widths, strict=True)
@@ -190,7 +209,7 @@ class Sample:
         marginals = list(map(Marginal.of, supports, np.square(widths)))
         for marginal, support, values in zip(marginals, supports, places, strict=True):
             if not isinstance(support, Line):
-                marginal.index = values.astype(int)
+                marginal.index = (values / _LONG_SPAN).astype(int)
         if kind is Hsic:
             marginals = [marginal.centred() for marginal in marginals]
         return kind(marginals, self.options, self.device, weights)

@@ -31,6 +31,8 @@ class Shape(NamedTuple):
         """Roughly the number of array elements that one order takes."""
         if self.is_table:
             return 4 * self._cells
+        if self.has_dense_gram:
+            return self._cells + self.n**2
         return self._cells + self.n * ((self.n_gathered or min(self.atoms)) + 4)
 
     @property
@@ -42,5 +44,6 @@ class Shape(NamedTuple):
         solve, gathered = 16 * self._cells, 0
         if not self.is_table:
             solve = 3 * self._cells + self.n * (3 * min(self.atoms) + 16)
+            solve += 2 * self.n * (self.n - min(self.atoms)) * self.has_dense_gram
             gathered = self.n * sum(self.atoms)
         return 8.0 * (2.5 * self.stored + 1.5 * gathered + n_workers * solve)

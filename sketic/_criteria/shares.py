@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._solver.ladder import Ladder
-from .._utils.arrays import inverse
+from .._utils.arrays import inverse, to_numpy
 from .criteria import Criterion, Hsic, Values
 
 
@@ -23,16 +23,16 @@ def shares(criterion: Criterion) -> Values:
     # A table's self term has a value in every cell, its cross term in occupied ones.
     cells = occupied = np.arange(pairing.n)
     if pairing.is_table:
-        cells = pairing.left_sites * pairing.right.n_atoms + sites[0]
+        cells = pairing.left_sites * pairing.right.n_atoms + to_numpy(sites)[0]
         occupied = np.unique(cells, return_inverse=True)[1]
     if isinstance(criterion, Hsic):
-        witness, converged = gram.apply(gram.weights)[0, cells], True
+        witness, converged = to_numpy(gram.apply(gram.weights))[0, cells], True
     else:
         # The log domain keeps the potentials of outliers, which Sinkhorn would lose.
         ladder = Ladder(1, replace(criterion.stop, on_marginals=True))
         own = ladder.self_term(lambda *_: gram)
-        cross = ladder.cross_term(None, lambda _: pairing.log_problem(*sites))
-        witness = cross.potential[0, occupied] - own.potential[0, cells]
+        cross = ladder.cross_term(None, lambda _: pairing.log_problem(sites[0, :]))
+        witness = cross.potential[0, occupied] - to_numpy(own.potential)[0, cells]
         witness += cross.value - own.value - pairing.weights @ witness
         converged = bool(own.converged[0] and cross.converged[0])
     by_pair = criterion.factor * pairing.weights * witness

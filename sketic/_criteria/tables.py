@@ -11,9 +11,9 @@ from .._input.options import Options
 from .._marginal.groups import Group
 from .._marginal.kernel import Kernels
 from .._marginal.ranker import Ranker
-from .._solver.annealing import LogProblem
 from .._solver.iteration import Stop
 from .._solver.ladder import ROUNDING, Ladder
+from .._solver.log_domain import LogProblem
 from .._solver.problems import Table
 from .._utils import limits
 from .._utils.arrays import Array, slices

@@ -13,7 +13,7 @@ import numpy as np
 from .._marginal.kernel_features import rank_for
 from .._marginal.views import COLUMN_VIEWS, GRAPH_VIEWS, Views
 from .._utils import limits
-from .._utils.arrays import Array, inverse_rows, slices
+from .._utils.arrays import Array, DeviceArray, inverse_rows, slices, to_numpy
 from .block_products import TURNING, BlockProducts
 from .criteria import Values
 from .view_products import Bank, FeatureProducts, GraphProducts, Moments
@@ -62,7 +62,8 @@ def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
         width = views.full_rank("trend")
         most["trend"] = width if width <= 8 * least else rank_for(views.n, width)
     return Bank(
-        {name: views.features(name, int(max(most[name], room))) for name in names}
+        {name: views.features(name, int(max(most[name], room))) for name in names},
+        views.device,
     )
 
 
@@ -77,7 +78,7 @@ class ViewPairs:
         weights: Mapping[Pair, Any] = WEIGHTS,
         blocks: Any = None,
     ) -> None:
-        self.sides, self.pairs = sides, list(weights)
+        self.sides, self.pairs, self.device = sides, list(weights), sides[0].device
         self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
         if TURNING in weights:
             self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
@@ -123,18 +124,19 @@ class ViewPairs:
         # A rare order may be the only one to differ, and must still count.
         self._spreads = np.where(spreads > 1e-3, spreads, 1.0)
 
-    def both_z_scores(self, orders: Array) -> Array:
+    def both_z_scores(self, orders: DeviceArray) -> Array:
         """Of whole views and of their columns, each by pair and then by order."""
+        orders, count = self.device.put(orders), orders.shape[0]
         both, scores = (orders, inverse_rows(orders)), []
         for part, turned in self._parts:
-            batches = slices(len(orders), part.batch_size)
+            batches = slices(count, part.batch_size)
             joined = np.concatenate(
-                [part.z_scores(both[turned][b]) for b in batches], 2
+                [part.z_scores(both[turned][b, :]) for b in batches], 2
             )
-            scores.append(joined.swapaxes(2, 3).reshape(2, -1, len(orders)))
+            scores.append(joined.swapaxes(2, 3).reshape(2, -1, count))
         return np.hstack(scores)[:, self._rows]
 
-    def z_scores(self, orders: Array) -> Array:
+    def z_scores(self, orders: DeviceArray) -> Array:
         """One row for each pair, and a column for each order."""
         scores = np.logaddexp(*(self.both_z_scores(orders) + self._log_shares))
         return (scores - self._means) / self._spreads
@@ -144,7 +146,7 @@ class ViewPairs:
         return scores * self._slopes[:, None] + self._log_weights[:, None]
 
     def values(
-        self, orders: Array, error: float = 0, *, single: bool = False
+        self, orders: DeviceArray, error: float = 0, *, single: bool = False
     ) -> Values:
         scores = self.weighted(self.z_scores(orders))
         top = scores.max(axis=0)
@@ -165,7 +167,8 @@ class ViewPairs:
         for columns, part in views.by_column(pair[side]):
             flat = (part := part[views.places]).reshape(views.n, -1)
             if graph:
-                forms = graph.forms(flat[graph.rows])
+                placed = self.device.put(flat[graph.rows], self.device.single)
+                forms = to_numpy(graph.forms(placed))
             else:
                 forms = np.square(partner.T @ flat).sum(axis=0)
             means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)

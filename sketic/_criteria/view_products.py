@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._marginal.neighbors import NeighborGraph
-from .._utils import limits
-from .._utils.arrays import Array, slices
+from .._utils.arrays import Array, DeviceArray, namespace, slices, take, to_numpy
+from .._utils.device import Device
 
 _LEAST_NORM = 1e-4  # of the kernel's; with less off its diagonal, the rest is rounding
 _HIGHEST_COLUMN_SCORE = 60.0  # its exponential still fits float32
@@ -58,81 +58,83 @@ class Moments:
 class Bank:
     """Some views' features side by side, and then their kernels' centred diagonals."""
 
-    def __init__(self, views: dict[str, list[Array]]) -> None:
-        """Each view comes in parts of shape (rows, columns, features)."""
-        self.names = list(views)
-        parts = [part for view in views.values() for part in view]
-        n, self.columns = len(parts[0]), Moments.of(parts)
-        flat = [np.hstack([p.reshape(n, -1) for p in view]) for view in views.values()]
+    def __init__(self, views: dict[str, list[Array]], device: Device) -> None:
+        """Each view comes in parts of (rows, columns, features); some are shared."""
+        self.names, self.device = list(views), device
+        parts = list({id(p): p for view in views.values() for p in view}.values())
+        self.n, self.columns = len(parts[0]), Moments.of(parts)
+        flat = (np.hstack([p.reshape(self.n, -1) for p in v]) for v in views.values())
         self.views = Moments.of([features[:, None] for features in flat])
-        self.matrix = np.hstack([*flat, self.views.diagonals])
-        self.n, self.width = self.matrix.shape
-        # Which column each feature belongs to, and which view each column.
+        matrix = np.hstack(
+            [*(p.reshape(self.n, -1) for p in parts), self.views.diagonals]
+        )
+        self.width = matrix.shape[1]
+        # Which column each feature belongs to, and which views each column.
         sizes = [part.shape[2] for part in parts for _ in range(part.shape[1])]
-        counts = [sum(part.shape[1] for part in view) for view in views.values()]
-        owners = np.eye(len(sizes) + 1, len(sizes), dtype=np.float32)
-        self.to_columns = owners.repeat([*sizes, len(views)], axis=0)
-        self.to_views = np.eye(len(views), dtype=np.float32).repeat(counts, axis=0)
+        to_columns = np.eye(len(sizes) + 1, len(sizes)).repeat([*sizes, len(views)], 0)
+        is_in = [[any(p is q for q in view) for view in views.values()] for p in parts]
+        to_views = np.repeat(is_in, [part.shape[1] for part in parts], axis=0)
+        self.n_columns = to_views.sum(axis=0)
+        self.matrix, self.to_columns, self.to_views = (
+            device.put(each, device.single) for each in (matrix, to_columns, to_views)
+        )
 
-    def moved(self, orders: Array) -> Array:
+    def moved(self, orders: DeviceArray) -> DeviceArray:
         """For each row, its partner's entries in each order, flattened."""
-        moved = self.matrix.take(orders.T, axis=0, mode="clip")
-        return moved.reshape(len(moved), -1)
+        moved = take(self.matrix, orders.mT)
+        return self.device.xp.reshape(moved, (moved.shape[0], -1))
 
 
-def _sandwich(left: Array, cells: Array, right: Array) -> Array:
-    """Sum (rows, orders * columns) by groups, into (groups, orders, groups)."""
-    sums = (left.T @ cells).reshape(-1, len(right)) @ right
-    return sums.reshape(left.shape[1], -1, right.shape[1])
+def _sandwich(left: DeviceArray, cells: DeviceArray, right: DeviceArray) -> DeviceArray:
+    """Sum (rows, orders, columns) by groups, into (groups, orders, groups)."""
+    xp = namespace(cells)
+    sums = left.mT @ xp.reshape(cells, (left.shape[0], -1))
+    sums = xp.reshape(sums, (-1, right.shape[0])) @ right
+    return xp.reshape(sums, (left.shape[1], -1, right.shape[1]))
 
 
 class Products:
     """One side's views against a bank of the other's, whose rows move."""
 
     def __init__(self, names: list[str], moments: Moments, moving: Bank) -> None:
-        self.moving, self.n = moving, moving.n
+        self.moving, self.n, self.device = moving, moving.n, moving.device
         self.pairs = [(first, second) for first in names for second in moving.names]
         self._means, self._scales = moments.against(moving.views, keeps_diagonal=False)
 
     def _z_scores(self, full: Array, diagonals: Array) -> Array:
-        diagonals = diagonals[..., -len(self.moving.names) :] * (
-            self.n / max(self.n - 2, 1)
-        )
-        return (full - diagonals - self._means) * self._scales
+        factor = self.n / max(self.n - 2, 1)
+        return (full - factor * diagonals - self._means) * self._scales
 
 
 class FeatureProducts(Products):
     def __init__(self, fixed: Bank, moving: Bank) -> None:
         super().__init__(fixed.names, fixed.views, moving)
         self.fixed, size = fixed, (self.n + fixed.width) * moving.width
-        self.batch_size = limits.BATCH_ELEMENTS / 2 / size
+        self.batch_size = self.device.batch_elements / 2 / size
         self.cost = self.n * (5 + moving.width * (15 + fixed.width) / 60)
-        moments = fixed.columns.against(moving.columns, keeps_diagonal=True)
         self._column_means, self._column_scales = (
-            m.astype(np.float32) for m in moments
+            self.device.put(each, self.device.single)
+            for each in fixed.columns.against(moving.columns, keeps_diagonal=True)
         )
-        self._counts = np.outer(fixed.to_views.sum(0), moving.to_views.sum(0))[:, None]
+        self._counts = np.outer(fixed.n_columns, moving.n_columns)[:, None]
 
-    def z_scores(self, orders: Array) -> tuple[Array, Array]:
+    def z_scores(self, orders: DeviceArray) -> tuple[Array, Array]:
         """Those of whole views, and the soft means of those of their columns' pairs."""
-        fixed, moving = self.fixed, self.moving
+        fixed, moving, xp = self.fixed, self.moving, self.device.xp
         # Few enough rows at once that the moved ones stay in the cache.
-        parts = slices(self.n, limits.BATCH_ELEMENTS / len(orders) / moving.width)
-        products = fixed.matrix[parts[0]].T @ moving.moved(orders[:, parts[0]])
-        for part in parts[1:]:
-            products += fixed.matrix[part].T @ moving.moved(orders[:, part])
-        diagonals = (
-            products[-len(fixed.names) :].reshape(-1, len(orders), moving.width).copy()
-        )
-        cells = _sandwich(
-            fixed.to_columns, np.square(products, out=products), moving.to_columns
-        )
+        height = self.device.batch_elements / orders.shape[0] / moving.width
+        first, *others = slices(self.n, height)
+        products = fixed.matrix[first, :].mT @ moving.moved(orders[:, first])
+        for part in others:
+            products += fixed.matrix[part, :].mT @ moving.moved(orders[:, part])
+        products = xp.reshape(products, (fixed.width, -1, moving.width))
+        diagonals = 1 * products[-len(fixed.names) :, :, -len(moving.names) :]
+        products *= products
+        cells = _sandwich(fixed.to_columns, products, moving.to_columns)
         scores = (cells - self._column_means) * self._column_scales
-        terms = np.exp(scores.clip(-_HIGHEST_COLUMN_SCORE, _HIGHEST_COLUMN_SCORE))
-        full, totals = (
-            _sandwich(fixed.to_views, each.reshape(len(each), -1), moving.to_views)
-            for each in (cells, terms)
-        )
+        terms = xp.exp(xp.clip(scores, -_HIGHEST_COLUMN_SCORE, _HIGHEST_COLUMN_SCORE))
+        sums = [_sandwich(fixed.to_views, c, moving.to_views) for c in (cells, terms)]
+        full, totals, diagonals = to_numpy(xp.stack([*sums, diagonals]))
         return self._z_scores(full, diagonals), np.log(totals / self._counts)
 
 
@@ -140,16 +142,20 @@ class GraphProducts(Products):
     def __init__(self, name: str, graph: NeighborGraph, moving: Bank) -> None:
         moments = Moments(graph.diagonal[graph.rows, None], graph.squared_norm)
         super().__init__([name], moments, moving)
-        self.graph, self.diagonal = graph, moments.diagonals[:, 0]
-        size = self.n * moving.width
-        self.cost = 15 * self.n + size
+        device, size = self.device, self.n * moving.width
+        self.graph, self.cost = graph, 15 * self.n + size
+        self.diagonal = device.put(moments.diagonals[:, 0], device.single)
         # A sparse product is slow on fewer than about 32 columns at once.
-        self.batch_size = max(limits.BATCH_ELEMENTS / 2 / size, 32 / moving.width)
+        self.batch_size = max(device.batch_elements / 2 / size, 32 / moving.width)
 
-    def z_scores(self, orders: Array) -> tuple[Array, Array]:
-        moving = self.moving
-        moved = moving.moved(orders.take(self.graph.rows, axis=1))
-        forms = self.graph.forms(moved).reshape(len(orders), -1) @ moving.to_columns
-        diagonals = (self.diagonal @ moved).reshape(len(orders), -1)
-        scores = self._z_scores(forms @ moving.to_views, diagonals)
+    def z_scores(self, orders: DeviceArray) -> tuple[Array, Array]:
+        moving, xp = self.moving, self.device.xp
+        moved = moving.moved(take(orders, self.graph.rows, 1))
+        forms, diagonals = (
+            xp.reshape(each, (-1, moving.width))
+            for each in (self.graph.forms(moved), self.diagonal @ moved)
+        )
+        full = forms @ moving.to_columns @ moving.to_views
+        both = xp.stack([full, diagonals[:, -len(moving.names) :]])
+        scores = self._z_scores(*to_numpy(both))
         return scores, scores

@@ -138,11 +138,11 @@ class AdaptiveTest(PairedTest):
     def _fit_views(self, sample: Sample) -> float:
         statistic, orders = self._view_pairs(sample, self.n_permutations)
         if sample.blocks is not None:
-            batches = orders.for_moments().batches()
+            batches = orders.for_moments().batches(sample.device)
             identity = [np.arange(sample.n)[None]] * orders.is_exhaustive
             scores = map(statistic.z_scores, chain(batches, identity))
             statistic.standardise_on(np.hstack(list(scores)))
-        null = self._permute([statistic], orders, Workers(self.n_jobs, self.verbose))
+        null = self._permute([statistic], orders, Workers(self.n_jobs))
         self._store_null(np.append(null.observed, null.draws))
         self.results_: dict[str, Any] = view_results(statistic, null, self.alpha)
         best = self.best_index_ = int(self.results_["statistic"].argmax())
@@ -158,7 +158,9 @@ class AdaptiveTest(PairedTest):
         if sample.blocks is None:
             moments = free_null_mean(sample, method), 0.0
         else:
-            batches = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute).batches()
+            batches = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute).batches(
+                sample.device
+            )
             null = np.concatenate([criterion.values(batch).values for batch in batches])
             moments = null.mean(), null.std()
         self._store_effect_size(sample, Hsic, method, criterion.observed()[0], moments)
@@ -170,7 +172,7 @@ class AdaptiveTest(PairedTest):
         limited = [n_jobs for n_jobs in jobs if n_jobs != self.n_jobs]
         refits = any(isinstance(item, Refitted) for item in statistics)
         prefer = "processes" if refits else "threads"
-        workers = Workers(min(limited, default=self.n_jobs), self.verbose, prefer)
+        workers = Workers(min(limited, default=self.n_jobs), prefer)
         orders = self._orders(tests[0], sample, self.n_permutations)
         null = self._permute(statistics, orders, workers)
         scores, values = null.z_scores, np.append(null.largest, null.draws)

@@ -20,6 +20,7 @@ from .._utils.checks import (
 )
 from .._utils.estimator import SupervisedEstimator
 from .._utils.parallel import Workers
+from .._utils.progress import Verbose
 from .._utils.threads import one_blas_thread
 
 
@@ -111,7 +112,7 @@ class PermutationTest(BaseTest):
     early_stopping: bool | str = "auto"
     n_jobs: int | None = None
     random_state: Seed = None
-    verbose: int = 0
+    verbose: Verbose = "auto"
 
     def _start_permuting(self, least: int = 0) -> None:
         check_count("n_permutations", self.n_permutations, least)
@@ -121,7 +122,7 @@ class PermutationTest(BaseTest):
                 f"early_stopping must be True, False or 'auto'; got {stopping!r}."
             )
         check_positive("alpha", self.alpha, below=1)
-        Workers(self.n_jobs, self.verbose)
+        Workers(self.n_jobs)
         self._seed = draw_seed(self.random_state)
 
     def _permute(

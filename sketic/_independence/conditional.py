@@ -25,6 +25,7 @@ from .._utils.docs import documented
 from .._utils.estimator import require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
+from .._utils.progress import watched
 from .._utils.threads import blas_threads_for
 from .adaptive import AdaptiveTest
 from .base import PermutationTest, Results
@@ -197,7 +198,8 @@ class ConditionalTest(PermutationTest):
         self._start()
         data = self._read(X, y, given, groups, sample_weight)
         self._note_metadata(given=given, groups=groups, sample_weight=sample_weight)
-        self._fit_data(data)
+        with watched(self.verbose):
+            self._fit_data(data)
         return self
 
     def _start(self) -> None:
@@ -253,7 +255,7 @@ class ConditionalTest(PermutationTest):
             given = data.containers[-1] if data.containers else None
             inputs = inputs_for(self.regressor, given, data.given, data.rows)
             x, y = (side.as_given() for side in sides)
-            plan = survey, self._seed, Workers(self.n_jobs, self.verbose)
+            plan = survey, self._seed, Workers(self.n_jobs)
             both = cross_fitted(
                 self.regressor, inputs, data.given, np.hstack([x, y]), *plan
             )

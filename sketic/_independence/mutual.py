@@ -26,6 +26,7 @@ from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
+from .._utils.progress import watched
 from .._utils.threads import one_blas_thread
 from .base import PermutationTest
 
@@ -126,8 +127,9 @@ class MutualIndependenceTest(PermutationTest):
         validate_data(self, X, skip_check_array=True)
         check_exchangeable((X,), tables)
         warn_if_repeated(tables)
-        statistic, orders = self._statistic(tables, self.n_permutations)
-        null = self._permute([statistic], orders, Workers(self.n_jobs, self.verbose))
+        with watched(self.verbose):
+            statistic, orders = self._statistic(tables, self.n_permutations)
+            null = self._permute([statistic], orders, Workers(self.n_jobs))
         self._store_null(np.append(null.observed, null.draws))
         squares = statistic.squares(np.arange(orders.n)[None])
         self._store_sets(statistic, squares, null, names)

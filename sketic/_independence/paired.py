@@ -18,9 +18,10 @@ from .._input.time_order import check_exchangeable
 from .._utils.checks import (
     check_choice,
 )
+from .._utils.device import device_of
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
-from .._utils.tensors import device_of
+from .._utils.progress import watched
 from .base import PermutationTest
 
 
@@ -52,7 +53,8 @@ class PairedTest(PermutationTest):
         require_table(X, ", or call independence_test(x, y) or etic_test(x, y)")
         sample = self._start(X, y, blocks)
         validate_data(self, X, y, skip_check_array=True)
-        self._fit(sample, X, y)
+        with watched(self.verbose):
+            self._fit(sample, X, y)
         return self
 
     def score(self, X: Any, y: Any, blocks: Any = None, **unsupported: Any) -> float:
@@ -79,7 +81,8 @@ class PairedTest(PermutationTest):
 
     def _fit_vectors(self, x: Any, y: Any, blocks: Any = None) -> Any:
         """``fit`` for the functions, which take one-dimensional data too."""
-        self._fit(self._start(x, y, blocks), x, y)
+        with watched(self.verbose):
+            self._fit(self._start(x, y, blocks), x, y)
         return self
 
     def _start(self, X: Any, y: Any, blocks: Any) -> Sample:

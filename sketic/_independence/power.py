@@ -10,6 +10,7 @@ from .._utils.arrays import Array
 from .._utils.checks import Seed, check_count, check_positive, draw_seed
 from .._utils.docs import documented
 from .._utils.parallel import Workers
+from .._utils.progress import Verbose, watched
 
 _TRIALS_PER_TASK = 10
 
@@ -25,7 +26,7 @@ def power_curve(
     alpha: float = 0.05,
     n_jobs: int | None = None,
     random_state: Seed = None,
-    verbose: int = 0,
+    verbose: Verbose = "auto",
 ) -> dict[str, Any]:
     """How often tests reject on simulated samples, as one parameter varies.
 
@@ -68,7 +69,7 @@ def power_curve(
     """
     check_count("n_trials", n_trials)
     check_positive("alpha", alpha, below=1)
-    workers = Workers(n_jobs, verbose, "processes")
+    workers = Workers(n_jobs, "processes")
     named, values = _named(tests), list(param_range)
     if not named or not values:
         raise ValueError("tests and param_range must each hold at least one item.")
@@ -79,7 +80,10 @@ def power_curve(
         for value, row in zip(values, seeds, strict=True)
         for start in range(0, n_trials, _TRIALS_PER_TASK)
     ]
-    pvalues = workers.map("simulations", _simulate, tasks, model, list(named.values()))
+    with watched(verbose):
+        pvalues = workers.map(
+            "simulations", _simulate, tasks, model, list(named.values())
+        )
     rejected = np.concatenate(pvalues).reshape(len(values), n_trials, -1) <= alpha
     power = rejected.mean(axis=1).T.ravel()
     return {

@@ -16,7 +16,8 @@ from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
 from .._utils import limits
-from .._utils.arrays import HOST, Array
+from .._utils.arrays import Array, to_numpy
+from .._utils.device import HOST
 from .._utils.estimator import seeded
 from .._utils.memory import GIB
 
@@ -25,7 +26,7 @@ class Refitted:
     """Its steps are fitted anew on each order of y."""
 
     cost = 1e7  # even a quick step takes milliseconds
-    is_adjustable = False
+    is_adjustable, device = False, HOST
 
     def __init__(self, pipeline: Pipeline, X: Any, y: Any, sample: Sample) -> None:
         self.X, self.y = X, y.toarray() if sparse.issparse(y) else y
@@ -43,7 +44,7 @@ class Refitted:
             target = sample.with_options(self.options).variables[1]
             atoms = [sample.n, target.support().n_atoms(target.options.bandwidth)]
             shape = Shape(sample.n, atoms, stored=sample.n * sum(atoms))
-            is_quick = self.kind.cost_of(shape) <= limits.MOST_COST_FOR_EXACT_PART
+            is_quick = self.kind.cost_of(shape) <= limits.MOST_COST_FOR_EXACT_REFIT
             is_quick &= shape.n_bytes() <= self.options.memory_limit * GIB
             self.method = (
                 "exact" if is_quick and not sample.is_within else "kernel_features"
@@ -76,6 +77,7 @@ class Refitted:
     def values(
         self, orders: Array, error: float = 0, *, single: bool = False
     ) -> Values:
-        solved = [s.statistic(self.kind, self.method) for s in map(self.sample, orders)]
+        samples = map(self.sample, to_numpy(orders))
+        solved = [sample.statistic(self.kind, self.method) for sample in samples]
         values, converged = zip(*solved, strict=True)
         return Values(np.array(values), all(converged))

@@ -88,7 +88,7 @@ class CriterionTest(PairedTest):
             warn_unless(converged)
             return statistic, None
         orders = orders_for(sample, self.n_permutations, self.permute)
-        null = self._permute([criterion], orders, Workers(n_jobs, self.verbose))
+        null = self._permute([criterion], orders, Workers(n_jobs))
         self._store_null(np.append(null.observed, null.draws))
         return float(null.observed[0]), (
             null.distributions.mean(),

@@ -21,6 +21,7 @@ from .._utils.checks import check_count, check_positive
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
 from .._utils.memory import check_memory
+from .._utils.progress import Verbose, watched
 from .._utils.threads import blas_threads_for
 from .base import BaseTest
 from .residual_results import (
@@ -51,7 +52,7 @@ class TimeSeriesTest(BaseTest):
         How many rows one series may lead the other by: at most a quarter of them.
     alpha : float, default=0.05
         The level of ``critical_value_``.
-    {memory_limit}
+    {memory_limit, verbose}
 
     Attributes
     ----------
@@ -90,6 +91,7 @@ class TimeSeriesTest(BaseTest):
     max_lag: int = 0
     _: KW_ONLY
     memory_limit: float = 4.0
+    verbose: Verbose = "auto"
 
     def fit(self, X: Any, y: Any, **unsupported: Any) -> "TimeSeriesTest":
         """Test whether ``X`` and ``y`` are independent series.
@@ -116,7 +118,7 @@ class TimeSeriesTest(BaseTest):
             np.arange(-self.max_lag, self.max_lag + 1),
             Survey(len(tables[0])),
         )
-        with blas_threads_for(survey.n):
+        with watched(self.verbose), blas_threads_for(survey.n):
             sides, past, comparison = self._compare(tables)
             self.periods_ = past.periods
             names = determined_names(sides, tables)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Array
-from .._utils.tensors import on_host
+from .._utils.device import on_host
 from .cells import Cells, check_real, fits_float64, read_cells
 from .columns import DIGITS, ORDERED, Columns
 from .frames import as_frame, index_of, is_categorical, ordered_levels

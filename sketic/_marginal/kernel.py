@@ -13,7 +13,7 @@ import numpy as np
 
 from .._solver.iteration import balance
 from .._solver.problems import DenseGram
-from .._utils.arrays import Array, DeviceArray, kernel_floor, namespace
+from .._utils.arrays import Array, DeviceArray, is_remote, kernel_floor, namespace
 
 # The most that a mode which is left out could add to the first one's chi-square.
 _FAINTEST_MODE = 0.1
@@ -22,7 +22,8 @@ _FAINTEST_MODE = 0.1
 def plain_kernel(distances: DeviceArray, bandwidth: float) -> DeviceArray:
     xp = namespace(distances)
     logs = distances * (-1 / bandwidth)
-    if xp.min(logs) < (least := math.log(kernel_floor(xp, logs.dtype))):
+    least = math.log(kernel_floor(xp, logs.dtype))
+    if is_remote(logs) or xp.min(logs) < least:
         logs = xp.clip(logs, least, None)
     return np.exp(logs, out=logs) if xp is np else xp.exp(logs)
 

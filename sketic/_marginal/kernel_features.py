@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._utils import limits
-from .._utils.arrays import Array, slices
+from .._utils.arrays import Array, slices, to_numpy
+from .._utils.device import Device
+from .._utils.progress import tick
 from .kernel import Kernels, plain_kernel
 from .quadrature import PANEL_WIDTH, gauss_nodes
 from .support import Line, PointSet, Support
@@ -88,11 +90,13 @@ class KernelFeatures:
         bandwidth: float,
         is_balanced: bool,
         rng: np.random.Generator,
+        device: Device,
     ) -> tuple[Array, Array]:
         """Each site's features, and their variances."""
         if self.n_landmarks < np.inf:
             support = support.pulled_in(rng)
         weights, between, distances, drawn = self._landmarks(support, bandwidth, rng)
+        between = to_numpy(between)
         kernel, scale = plain_kernel(between, bandwidth), np.ones(len(weights))
         if is_balanced:
             kernels = Kernels.of(between[None], bandwidth, weights[None])
@@ -100,10 +104,13 @@ class KernelFeatures:
         to_features = lift(kernel, weights, self.lost / 10) * scale[:, None]
         to_features = to_features[:, : int(min(self.rank + 1, len(weights)))]
         features = np.empty((len(support.weights), to_features.shape[1]), self.dtype)
-        for part in slices(len(features), limits.BATCH_ELEMENTS / len(weights)):
-            rows = plain_kernel(distances(part), bandwidth)
-            totals = rows @ (scale * weights)[:, None] if is_balanced else 1
-            features[part] = rows @ to_features / totals
+        put = device.put
+        to_features, to_totals = put(to_features), put((scale * weights)[:, None])
+        for part in slices(len(features), device.batch_elements / len(weights)):
+            tick()
+            rows = plain_kernel(put(distances(part)), bandwidth)
+            totals = rows @ to_totals if is_balanced else 1
+            features[part] = to_numpy(rows @ to_features / totals)
         if self.has_diagonal and len(drawn):
             _level(features, drawn, support.weights)
         return principal(features, support.weights, self.lost)
@@ -120,7 +127,7 @@ class KernelFeatures:
             between = (nodes[:, None] - nodes) ** 2
             return weights, between, lambda p: (points[p, None] - nodes) ** 2, []
         if is_few:
-            between = support.measured[0]
+            between = to_numpy(support.measured[0])
             return support.weights, between, between.__getitem__, []
         sites: PointSet = support.as_points()
         sites = replace(sites, scale=sites.estimated_scale(rng))

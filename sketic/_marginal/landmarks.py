@@ -8,6 +8,7 @@ from scipy.cluster.vq import kmeans2, vq
 
 from .._input.encoding import pooled
 from .._utils.arrays import Array, slices
+from .._utils.device import HOST
 from .support import EUCLIDEAN, RADIUS, Line, PointSet, Support
 
 _LINE_CELLS = 48  # each is then about a tenth of the kernel's width
@@ -34,7 +35,8 @@ def landmarks(support: Support, count: int, rng: np.random.Generator) -> PointSe
         sites, labels = np.arange(count), pooled(support.counts, count)
     else:
         sites = rng.choice(len(support.counts), count, replace=False)
-        plain, parts = replace(support, scale=1.0), slices(len(support.counts), _CHUNK)
+        plain = replace(support, scale=1.0, device=HOST)
+        parts = slices(len(support.counts), _CHUNK)
         labels = np.concatenate([plain.distances(p, sites).argmin(1) for p in parts])
     used, index = np.unique(labels[support.index], return_inverse=True)
     scale = support.estimated_scale(rng)

@@ -1,7 +1,8 @@
 """One variable at one bandwidth: built once, and reused by every permutation.
 
 Samples lie at *sites*, the distinct values. The marginal measure lies on *atoms*: the
-sites themselves, or a few nodes that integrate as they do.
+sites themselves, or a few nodes that integrate as they do. A kernel between the sites
+themselves stays on the device of their distances; all else is on the host.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +12,8 @@ import numpy as np
 
 from .._solver.iteration import balance
 from .._solver.problems import FactoredGram
-from .._utils.arrays import Array
+from .._utils.arrays import Array, DeviceArray, namespace, to_numpy
+from .._utils.device import Device
 from .kernel import Kernels, plain_kernel
 from .quadrature import PANEL_WIDTH, gauss_nodes
 from .support import Line, Support
@@ -26,10 +28,10 @@ class Marginal:
     index: Array  # (n,) the site of each sample
     site_weights: Array  # (sites,)
     weights: Array  # (atoms,)
-    site_kernel: Array  # (sites, atoms) the balanced kernel, or its factor
+    site_kernel: DeviceArray  # (sites, atoms) the balanced kernel, or its factor
     site_scale: Array  # (sites,) the balancing
     atom_scale: Array  # (atoms,)
-    distances: Array | None = None  # (sites, atoms); None if only the factor is known
+    distances: DeviceArray = None  # (sites, atoms); None if only the factor is known
     bandwidth: float = 1.0
     node_kernel: Array | None = None  # (atoms, atoms), when the atoms are not the sites
 
@@ -42,8 +44,9 @@ class Marginal:
             distances = (nodes[:, None] - nodes) ** 2
         else:
             distances = support.measured[0]
-        atoms = Kernels.of(distances[None], bandwidth, weights[None])
-        kernel, scale = atoms.matrices[0], atoms.scales[0]
+        placed = Device(distances).put(weights[None])
+        atoms = Kernels.of(distances[None, ...], bandwidth, placed)
+        kernel, scale = atoms.matrices[0, ...], to_numpy(atoms.scales)[0]
         head = support.index, support.weights, weights
         if not isinstance(support, Line):
             return cls(*head, kernel, scale, scale, distances, bandwidth)
@@ -84,7 +87,7 @@ class Marginal:
         return len(self.weights)
 
     @property
-    def kernel(self) -> Array:
+    def kernel(self) -> DeviceArray:
         """The balanced kernel between atoms."""
         if self.is_factored:
             return self.site_kernel @ self.site_kernel.T
@@ -96,40 +99,41 @@ class Marginal:
         if self.is_factored:
             return self.site_kernel, np.ones(self.site_kernel.shape[1])
         root = np.sqrt(self.weights)
-        values, vectors = np.linalg.eigh(self.kernel * root * root[:, None])
+        values, vectors = np.linalg.eigh(to_numpy(self.kernel) * root * root[:, None])
         sizes = np.abs(values)
         least = max(_LEAST_MODE * np.sort(sizes)[-2:][0], 1e-15 * sizes.max(), 1e-300)
         keep = (sizes >= least) | (sizes == sizes.max())
         lift = vectors[:, keep] * root[:, None] / np.sqrt(sizes[keep] + 1e-300)
-        return self.site_kernel @ lift, np.sign(values[keep])
+        return to_numpy(self.site_kernel) @ lift, np.sign(values[keep])
 
     @cached_property
     def outlier_costs(self) -> Array:
         """For sites cut off from the bulk, the cost of moving there; else 0."""
         if self.distances is None:
             return np.zeros(len(self.site_weights))
-        kernel, centre = self.kernel, self.atom_scale.argmin()
-        bulk = kernel[centre] >= kernel[centre] @ self.weights * (1 - 1e-9)
+        kernel, centre = self.kernel, int(self.atom_scale.argmin())
+        row = to_numpy(kernel[centre, :])
+        bulk = row >= row @ self.weights * (1 - 1e-9)
         while not bulk.all():
-            grown = bulk | (kernel @ (self.weights * bulk) > _LEAST_EXCHANGE)
+            grown = bulk | (_times(kernel, self.weights * bulk) > _LEAST_EXCHANGE)
             if (grown == bulk).all():
                 break
             bulk = grown
-        cut_off = self.site_kernel @ (self.weights * bulk) <= _LEAST_EXCHANGE
-        return np.where(cut_off, self.distances[:, centre] / self.bandwidth, 0)
+        cut_off = _times(self.site_kernel, self.weights * bulk) <= _LEAST_EXCHANGE
+        return cut_off * to_numpy(self.distances[:, centre]) / self.bandwidth
 
     @cached_property
     def diameter(self) -> float:
         if self.distances is None:
             return np.inf
-        return float(self.distances.max() / self.bandwidth)
+        return float(namespace(self.distances).max(self.distances)) / self.bandwidth
 
     @cached_property
     def log_kernel(self) -> Array:
         """The logarithm of the kernel from sites to atoms, which cannot underflow."""
         if self.distances is None:
             return np.log(np.maximum(self.kernel, 1e-300))
-        logs = np.log(self.atom_scale) - self.distances / self.bandwidth
+        logs = np.log(self.atom_scale) - to_numpy(self.distances) / self.bandwidth
         logs += np.log(self.site_scale)[:, None]
         return logs
 
@@ -138,8 +142,11 @@ class Marginal:
         if self.distances is not None and self.is_square:
             if is_balanced:
                 return replace(self, site_kernel=self.site_kernel - 1)
-            kernel = np.expm1(self.distances / -self.bandwidth)
-            return replace(self, site_kernel=doubly_centred(kernel, self.weights))
+            kernel = namespace(self.distances).expm1(self.distances / -self.bandwidth)
+            weights = Device(kernel).put(self.weights)
+            kernel -= weights @ kernel
+            kernel -= (kernel @ weights)[:, None]
+            return replace(self, site_kernel=kernel)
         factor = self.factors[0] / (1 if is_balanced else self.site_scale[:, None])
         factor -= self.site_weights @ factor
         modes = np.ones(factor.shape[1])
@@ -150,18 +157,13 @@ class Marginal:
         on the diagonal."""
         kernel, weights = self.site_kernel, self.site_weights
         if self.is_square:
-            squares, diagonal = (
-                np.einsum("ij,ij,j->i", kernel, kernel, weights),
-                kernel.diagonal(),
-            )
+            squares = _times(kernel * kernel, weights)
+            diagonal = to_numpy(namespace(kernel).linalg.diagonal(kernel))
         else:
             squares = np.vecdot(kernel @ (kernel.T * weights @ kernel), kernel)
             diagonal = np.vecdot(kernel, kernel)
         return squares[self.index], diagonal[self.index]
 
 
-def doubly_centred(kernel: Array, weights: Array) -> Array:
-    """Centre a kernel's rows and columns, in place."""
-    kernel -= weights @ kernel
-    kernel -= (kernel @ weights)[:, None]
-    return kernel
+def _times(kernel: DeviceArray, values: Array) -> Array:
+    return to_numpy(kernel @ Device(kernel).put(values))

@@ -8,7 +8,9 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from .._utils import limits
-from .._utils.arrays import Array, Matrix, inverse
+from .._utils.arrays import Array, DeviceArray, Matrix, inverse, to_numpy
+from .._utils.device import Device
+from .._utils.progress import tick
 from .support import PointSet
 
 
@@ -31,7 +33,9 @@ class Neighbors(NamedTuple):
 class NeighborGraph:
     """The kernel, held between sites: tied rows share their weights evenly."""
 
-    def __init__(self, neighbors: Neighbors, decay: float, count: int) -> None:
+    def __init__(
+        self, neighbors: Neighbors, decay: float, count: int, device: Device
+    ) -> None:
         """A row's j-th nearest gets ``exp(-j / decay)``, up to the count."""
         index, counts, nearest = neighbors
         graph, n = _graph(nearest[:, :count], counts, decay, count), len(index)
@@ -47,7 +51,10 @@ class NeighborGraph:
             np.float32
         )
         graph.eliminate_zeros()
-        self._upper = graph
+        self._upper, self._ones = (
+            device.put_sparse(graph),
+            device.put(np.ones(len(counts)), device.single),
+        )
         self.rows, self._pooling = np.argsort(index), None
         if len(counts) < n:
             entries = (
@@ -55,15 +62,15 @@ class NeighborGraph:
                 np.arange(n),
                 np.append(0, counts.cumsum()),
             )
-            self._pooling = sparse.csr_array(entries)
+            self._pooling = device.put_sparse(sparse.csr_array(entries))
 
-    def forms(self, values: Array) -> Array:
+    def forms(self, values: DeviceArray) -> DeviceArray:
         """The quadratic form of each column, whose entries are laid out as ``rows``."""
         if self._pooling is not None:
             values = self._pooling @ values
         products = self._upper @ values
         products *= values
-        return np.ones(len(values), np.float32) @ products
+        return self._ones @ products
 
 
 def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
@@ -78,7 +85,8 @@ def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
         leaves = [half for leaf in leaves for half in np.split(leaf, [len(leaf) // 2])]
     count, parts, start = min(count, len(leaves[0]) - 1), [], 0
     for leaf in leaves:
-        distances = support.distances(leaf, leaf)
+        tick()
+        distances = to_numpy(support.distances(leaf, leaf))
         distances /= distances.max() or 1
         # Positive floats sort as their bits do. The last bits give way to the position,
         # which settles a lattice's ties alike whatever the rounding.

@@ -9,7 +9,6 @@ from .._utils.arrays import Array
 
 # Measured to keep ETIC within 1e-4 of its exact value, at any strength of dependence.
 N_NODES, PANEL_WIDTH = 14, 4.0
-_CELL_WIDTH = 0.1  # thinning errs by third moments, so by under a thousandth of a cell
 
 
 def panel_sizes(points: Array, width: float) -> Array:
@@ -49,38 +48,3 @@ def gauss_nodes(points: Array, weights: Array, width: float) -> tuple[Array, Arr
     order = np.argsort(nodes)
     order = order[shares[order] > 1e-18]
     return nodes[order], shares[order]
-
-
-def thin_pairs(x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Replace the pairs of each crowded cell by four of equal mean and covariance."""
-    bins = [
-        np.unique(np.floor(side / _CELL_WIDTH), return_inverse=True)[1]
-        for side in (x, y)
-    ]
-    _, first, cell, counts = np.unique(
-        bins[0] * (bins[1].max() + 1) + bins[1],
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
-    )
-    crowded = counts > 4
-
-    def mean(values: Array) -> Array:
-        return (np.bincount(cell, values) / counts)[crowded]
-
-    # Offsets from a member of the cell keep tied values exactly tied.
-    dx, dy = x - x[first][cell], y - y[first][cell]
-    mean_x, mean_y = mean(dx), mean(dy)
-    spread_x = np.sqrt(np.maximum(mean(dx * dx) - mean_x**2, 0))
-    along = (mean(dx * dy) - mean_x * mean_y) / np.where(spread_x > 0, spread_x, np.inf)
-    across = np.sqrt(np.maximum(mean(dy * dy) - mean_y**2 - along**2, 0))
-    sign, other = np.array([[1, 1, -1, -1], [1, -1, 1, -1]])[:, :, None]
-    new_x = x[first][crowded] + mean_x + sign * spread_x
-    new_y = y[first][crowded] + mean_y + sign * along + other * across
-    alone = ~crowded[cell]
-    weights = np.concatenate([np.tile(counts[crowded] / 4, 4), np.ones(alone.sum())])
-    return (
-        np.concatenate([new_x.ravel(), x[alone]]),
-        np.concatenate([new_y.ravel(), y[alone]]),
-        weights / len(x),
-    )

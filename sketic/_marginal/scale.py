@@ -1,28 +1,62 @@
 """The median heuristic: the median of the positive pairwise distances."""
 
+import math
+
 import numpy as np
 
 from .._input.runs import Runs
-from .._utils.arrays import Array
+from .._utils.arrays import Array, DeviceArray, namespace, take, to_numpy
+from .._utils.device import Device
 
 _SLOP = 1e-10  # differences this close count as one value
 
 
-def median_positive(distances: Array, counts: Array | None = None) -> float:
-    """The median of the positive distances, each repeated ``counts`` times."""
-    positive = distances > 0
-    values = distances.flatten() if positive.all() else distances[positive]
-    if not len(values):
-        return 1.0
+def median_positive(distances: DeviceArray, counts: Array | None = None) -> float:
+    """The median of the positive distances, or 1 if there are none."""
+    return sum(middle_positive(distances, counts)) / 2 or 1.0
+
+
+def middle_positive(
+    distances: DeviceArray, counts: Array | None = None
+) -> tuple[float, float]:
+    """The two middle ones, on any device. A square's sites may have ``counts``.
+
+    Some entries at random give bounds, and only what lies between them is sorted.
+    """
+    xp, size = namespace(distances), math.prod(distances.shape)
+    flat, rng = xp.reshape(distances, (-1,)), np.random.default_rng(0)
+    n_probes = int(size ** (2 / 3))
     if counts is None:
-        middle = len(values) // 2
-        values.partition(middle)
-        below = values[middle] if len(values) % 2 else values[:middle].max()
-        return float((below + values[middle]) / 2)
-    order = np.argsort(values)
-    total = np.cumsum(counts[positive][order])
-    middles = np.searchsorted(total, [(total[-1] - 1) // 2, total[-1] // 2], "right")
-    return float(values[order[middles]].mean())
+        total, probes = size, rng.integers(size, size=n_probes)
+    else:
+        sites, weights = np.arange(len(counts)), Device(flat).put(counts, flat.dtype)
+        rows, columns = rng.choice(sites.repeat(counts), (2, n_probes))
+        total, probes = int(counts.sum()) ** 2, rows * len(counts) + columns
+
+    def count(mask: DeviceArray) -> int:
+        if counts is None:
+            return int(xp.count_nonzero(mask))
+        square = xp.reshape(xp.astype(mask, flat.dtype), distances.shape)
+        return int(weights @ square @ weights)
+
+    if (n_zero := count(flat <= 0)) == total:
+        return 0.0, 0.0
+    ranks = (total + n_zero - np.array([1, 0])) // 2
+    ordered = np.r_[-np.inf, np.sort(to_numpy(take(flat, probes))), np.inf]
+    ends = n_probes * ranks / total + np.array([-2, 2]) * n_probes**0.5 + 1
+    bounds = ordered.take(ends.astype(np.intp), mode="clip").tolist()
+    for low, high in (bounds, (-np.inf, np.inf)):
+        is_below = flat < low
+        (places,) = xp.nonzero((flat <= high) ^ is_below)
+        values, wanted = to_numpy(take(flat, places)), ranks - count(is_below)
+        if counts is not None:
+            rows, columns = np.divmod(to_numpy(places), len(counts))
+            totals = np.cumsum((counts[rows] * counts[columns])[np.argsort(values)])
+            wanted = np.where(wanted < 0, -1, np.searchsorted(totals, wanted, "right"))
+        if wanted[0] >= 0 and wanted[1] < len(values):
+            break
+    low, high = np.sort(values)[wanted].tolist()
+    return low, high
 
 
 def median_squared_gap(values: Array) -> float:

@@ -13,8 +13,10 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from .._input.encoding import row_codes
 from .._utils import limits
-from .._utils.arrays import Array, inverse, slices
+from .._utils.arrays import Array, DeviceArray, inverse, slices
+from .._utils.device import HOST, Device
 from .._utils.memory import check_memory
+from .distances import neighbor_ranks, squared_distances
 from .quadrature import N_NODES, PANEL_WIDTH, panel_sizes
 from .scale import median_positive
 
@@ -105,6 +107,7 @@ class PointSet:
     scale: float | None = None  # None stands for the median
     option: str = "metric"  # the name to blame in an error
     levels: Levels | None = None
+    device: Device = HOST  # where its distances are taken
 
     @classmethod
     def of(
@@ -168,21 +171,21 @@ class PointSet:
         return len(self.counts)
 
     @cached_property
-    def measured(self) -> tuple[Array, float]:
-        """The distances between sites over the scale, and the scale."""
-        if self.metric in EUCLIDEAN:
-            condensed = self._with_levels(_squared_distances(self.points))
-            if self.metric == "neighbors":
-                condensed = _neighbor_ranks(squareform(condensed), self.counts)
+    def measured(self) -> tuple[DeviceArray, float]:
+        """The distances between sites over the scale, on ``device``; and the scale."""
+        everyone, plain = np.arange(len(self.counts)), replace(self, scale=1.0)
+        if self.metric == "neighbors":
+            plain = replace(plain, metric="sqeuclidean", device=HOST)
+            distances = neighbor_ranks(plain.distances(everyone, everyone), self.counts)
+        elif self.metric == "sqeuclidean":
+            distances = plain.distances(everyone, everyone)
         else:
-            condensed = self._plain_distances()
-        if (scale := self.scale) is None:
-            repeats = None
-            if self.counts.max() > 1:
-                repeats = squareform(np.outer(self.counts, self.counts), checks=False)
-            scale = median_positive(condensed, repeats)
-        condensed /= scale
-        return squareform(condensed), scale
+            distances = squareform(self._plain_distances())
+        distances = self.device.put(distances)
+        counts = self.counts if self.counts.max() > 1 else None
+        scale = self.scale or median_positive(distances, counts)
+        distances /= scale
+        return distances, scale
 
     def estimated_scale(self, rng: np.random.Generator) -> float:
         """The scale; for many sites, the median within random groups of samples."""
@@ -213,32 +216,24 @@ class PointSet:
         )
         return replace(self, points=points, scale=1.0, levels=levels)
 
-    def distances(self, first: Array | slice, second: Array) -> Array:
-        """Between two sets of sites, over the scale, which must be known."""
+    def distances(self, first: Array | slice, second: Array) -> DeviceArray:
+        """Between two sets of sites, on ``device``, over the scale, which is known."""
+        put, left = self.device.put, self.points[first]
         if self.metric == "precomputed":
-            return self.points[first][:, second] / self.scale
-        if self.metric == "categorical":
-            return (np.arange(len(self.points))[first, None] != second) / self.scale
-        left, right = self.points[first], self.points[second]
-        if (
-            self.metric != "sqeuclidean"
-            or left.shape[1] < limits.FEWEST_COLUMNS_FOR_PRODUCT
-        ):
-            distances = cdist(left, right, self.metric)
-        else:
-            squares = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
-            distances = np.maximum(squares - 2 * left @ right.T, 0)
-        if self.levels is not None:
-            distances += self.levels.distances(first, second)
-        return distances / self.scale
-
-    def _with_levels(self, condensed: Array) -> Array:
-        if self.levels is not None:
-            codes = self.levels.codes
-            condensed += pdist(codes, "hamming") * (
-                codes.shape[1] * self.levels.mismatch
+            distances = put(left[:, second])
+        elif self.metric == "categorical":
+            distances = put(
+                np.arange(len(self.points))[first, None] != second, np.float64
             )
-        return condensed
+        elif self.metric == "sqeuclidean":
+            distances = squared_distances(put(left), put(self.points[second]))
+        else:
+            distances = put(cdist(left, self.points[second], self.metric))
+        if self.levels is not None:
+            distances += put(self.levels.distances(first, second))
+        if self.scale != 1:
+            distances /= self.scale
+        return distances
 
     def _plain_distances(self) -> Array:
         if self.metric == "categorical":
@@ -246,7 +241,7 @@ class PointSet:
         if self.metric == "precomputed":
             return squareform(self.points, checks=False)
         try:
-            distances = self._with_levels(pdist(self.points, self.metric))
+            distances = pdist(self.points, self.metric)
         except ValueError as error:
             raise ValueError(
                 f"{self.option}={self.metric!r} failed: {error}. Use a SciPy metric "
@@ -257,41 +252,11 @@ class PointSet:
                 f"{self.option}={self.metric!r} gave negative or undefined distances, "
                 "as cosine does for a row of zeros. Drop those, or change the metric."
             )
+        if self.levels is not None:
+            codes, mismatch = self.levels.codes, self.levels.mismatch
+            distances += pdist(codes, "hamming") * (codes.shape[1] * mismatch)
         # Parallel rows can be a rounding error apart, which the median would count.
         return np.where(distances > 1e-14 * distances.max(initial=0), distances, 0.0)
 
 
 Support = Line | PointSet
-
-
-def _neighbor_ranks(distances: Array, counts: Array) -> Array:
-    """For two sites, the mean number of samples nearer to one than the other is."""
-    order = np.argsort(distances, axis=1)
-    ordered = np.take_along_axis(distances, order, 1)
-    nearer = np.cumsum(counts[order], 1)
-    # Distances that differ only by rounding are tied, and take the lower rank.
-    farther = ordered[:, 1:] > ordered[:, :-1] * (1 + 1e-6)
-    ranks = np.zeros(distances.shape)
-    ordered_ranks = np.maximum.accumulate(nearer[:, :-1] * farther, axis=1)
-    np.put_along_axis(ranks, order[:, 1:], ordered_ranks, 1)
-    return squareform((ranks + ranks.T) / 2, checks=False)
-
-
-def distances_of_products(products: Array) -> tuple[Array, Array]:
-    """Turn rows' inner products into squared distances, in place; also their norms."""
-    norms = products.diagonal().copy()
-    products *= -2
-    products += norms
-    products += norms[:, None]
-    return products, norms
-
-
-def _squared_distances(points: Array) -> Array:
-    """Condensed squared distances between distinct, centred rows."""
-    if points.shape[1] >= limits.FEWEST_COLUMNS_FOR_PRODUCT and len(points) > 1:
-        square, norms = distances_of_products(points @ points.T)
-        distances = squareform(square, checks=False)
-        # The product is much faster, but cancels when close rows lie far out.
-        if np.quantile(distances[:: len(points) // 8 + 1], 0.25) > 1e-7 * norms.max():
-            return np.maximum(distances, 1e-300)
-    return pdist(points, "sqeuclidean")

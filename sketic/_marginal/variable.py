@@ -12,6 +12,7 @@ from .._input.encoding import fill_gaps, indicators, n_indicators, row_codes
 from .._input.options import VariableOptions
 from .._utils import limits
 from .._utils.arrays import Array
+from .._utils.device import HOST, Device
 from .._utils.memory import GIB, check_memory
 from .kernel_features import KernelFeatures, principal, rank_for
 from .landmarks import landmarks
@@ -37,6 +38,7 @@ class Variable:
     options: VariableOptions
     seed: int = 0
     blocks: Array | None = None
+    device: Device = HOST
     _built: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def _once(self, key: tuple[Any, ...], build: Callable[[], Any]) -> Any:
@@ -49,12 +51,12 @@ class Variable:
         if self.options.metric == "precomputed":
             columns = columns.take(rows)
         blocks = None if self.blocks is None else self.blocks[rows]
-        return Variable(columns, self.options, self.seed, blocks)
+        return Variable(columns, self.options, self.seed, blocks, self.device)
 
     def support(self, method: str = "exact") -> Support:
         options, count = self.options, self.options.n_components
         key = options.marginals, options.metric, options.scale
-        exact = self._once(key, self._sites)
+        exact = self._once(key, self._placed_sites)
         if method != "landmarks":
             return exact
         return self._once(
@@ -106,7 +108,7 @@ class Variable:
             features, variances = principal(factor, support.weights, plan.lost)
         else:
             features, variances = plan.of(
-                support, options.bandwidth, is_balanced, self.rng()
+                support, options.bandwidth, is_balanced, self.rng(), self.device
             )
         if not is_within or self.blocks is None:
             return Marginal.of_modes(support.index, features, variances)
@@ -138,6 +140,13 @@ class Variable:
         sizes = options.bandwidth, options.n_components, _FEATURE_DIMENSIONS
         feature_map = FeatureMap.fit(support, *sizes, self.rng())
         return Marginal.of_features(support, feature_map(support.points))
+
+    def _placed_sites(self) -> Support:
+        """Only a kernel that is held whole is worth building on another device."""
+        sites = self._sites()
+        if isinstance(sites, Line) or len(sites.counts) <= limits.MOST_ATOMS_TO_FACTOR:
+            return sites
+        return replace(sites, device=self.device)
 
     def _sites(self) -> Support:
         columns, options = self.columns, self.options

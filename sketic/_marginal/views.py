@@ -63,7 +63,7 @@ class Views:
         order = np.lexsort([self.keys] if blocks is None else [self.keys, blocks])
         self.places, self.n = inverse(order), len(order)
         self.blocks = None if blocks is None else blocks[order]
-        self.variable = variable.take_rows(order)
+        self.variable, self.device = variable.take_rows(order), variable.device
         self._unpooled = self.variable.dense_columns()
         self.table = pool_levels(self._unpooled)
         n_codes = self._unpooled.values.max(axis=0) + 1 if self.table.dual.any() else 0
@@ -89,7 +89,7 @@ class Views:
         return Neighbors.of(self._points.support().as_points(), most, self.places)
 
     def graph(self, name: str) -> NeighborGraph:
-        return NeighborGraph(self._neighbors, *GRAPH_VIEWS[name])
+        return NeighborGraph(self._neighbors, *GRAPH_VIEWS[name], self.device)
 
     def full_rank(self, name: str) -> int:
         if name not in COLUMN_VIEWS:
@@ -106,7 +106,8 @@ class Views:
         They are exact if so few can be. Otherwise all the columns count as one.
         """
         if name in COLUMN_VIEWS and 0 < self.full_rank(name) <= most:
-            return [part[self.places] for _, part in self.by_column(name)]
+            parts = [part[self.places] for _, part in self._of_numbers(name)]
+            return parts + (self._placed_levels if name in _WITH_LEVELS else [])
         if not self.full_rank(name):
             features: Array = np.zeros((self.n, 1))
         elif name == "radius":
@@ -120,7 +121,9 @@ class Views:
             )
         elif name == "transport":
             support = self._points.support()
-            features = _TRANSPORT.of(support, 1.0, True, self.variable.rng())[0]
+            features = _TRANSPORT.of(
+                support, 1.0, True, self.variable.rng(), self.device
+            )[0]
             features = features[support.index]
         else:  # Nyström's method, which is still exact if it can take every row
             rows = self.variable.rng().choice(self.n, min(most, self.n), replace=False)
@@ -133,6 +136,16 @@ class Views:
 
     def by_column(self, name: str) -> Iterator[tuple[Array, Array]]:
         """Some columns' positions, and their (sorted rows, columns, features)."""
+        yield from self._of_numbers(name)
+        if name in _WITH_LEVELS:
+            yield from self._of_levels()
+
+    @cached_property
+    def _placed_levels(self) -> list[Array]:
+        """One copy, which several views share."""
+        return [part[self.places] for _, part in self._of_levels()]
+
+    def _of_numbers(self, name: str) -> Iterator[tuple[Array, Array]]:
         for part in slices(len(self.numeric), 2 * limits.BATCH_ELEMENTS / self.n):
             places = self._ranks[:, part]
             if name in self._cosines:
@@ -143,7 +156,9 @@ class Views:
                 scores = ndtri(places)[:, :, None]
                 features = scores if name == "trend" else scores**2 / np.sqrt(2)
             yield self.numeric[part], self._standardised(features)
-        for column in np.flatnonzero(self.table.categorical & (name in _WITH_LEVELS)):
+
+    def _of_levels(self) -> Iterator[tuple[Array, Array]]:
+        for column in np.flatnonzero(self.table.categorical):
             codes = self.table.values[:, column].astype(np.intp)
             levels = codes[:, None, None] == np.arange(codes.max() + 1)
             # Many levels would otherwise count for less than one number.

@@ -8,11 +8,13 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._utils.arrays import Array, inverse, slices
+from .._utils.arrays import Array, DeviceArray, inverse, slices, take
+from .._utils.device import HOST, Device
 
 
 class Shuffle:
@@ -26,7 +28,7 @@ class Shuffle:
         """The rows by stratum, and then by their keys."""
         return np.lexsort((keys, self.blocks))
 
-    def expand(self, moves: Array) -> Array:
+    def expand(self, moves: DeviceArray) -> DeviceArray:
         """Moves of units as moves of places in the layout."""
         return moves
 
@@ -34,12 +36,24 @@ class Shuffle:
     def log_count(self) -> float:
         return sum(math.lgamma(size + 1) for size in np.bincount(self.strata).tolist())
 
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        if self.strata[0] != self.strata[-1]:
-            noise = rng.random((count, len(self.strata))) / 2
-            return np.argsort(self.strata + noise, axis=1)
-        moves = np.tile(np.arange(len(self.strata)), (count, 1))
-        return rng.permuted(moves, axis=1, out=moves)
+    def draw(self, source: Any, count: int, device: Device = HOST) -> Any:
+        """Random moves: the units sorted by stratum, and then by random bits."""
+        xp, n = device.xp, len(self.strata)
+        n_low, n_high = ((size - 1).bit_length() for size in (n, self._n_strata))
+        keys = device.put(source.random_raw((count, n)).view(np.int64))
+        keys &= 2 ** (63 - n_high) - 2**n_low
+        keys |= device.put(self._stratum_numbers << 63 - n_high | np.arange(n))
+        keys = xp.sort(keys, axis=1, stable=False)
+        keys &= 2**n_low - 1
+        return keys
+
+    @cached_property
+    def _stratum_numbers(self) -> Array:
+        return np.unique(self.strata, return_inverse=True)[1]
+
+    @property
+    def _n_strata(self) -> int:
+        return int(self._stratum_numbers[-1]) + 1
 
     def listed(self, numbers: Array) -> Array:
         """Some of all the moves, by number; 0 is the identity."""
@@ -69,10 +83,11 @@ class WholeBlocks(Shuffle):
         by_size = np.lexsort((np.bincount(self.blocks, keys), self.sizes))
         return np.argsort(inverse(by_size)[self.blocks], kind="stable")
 
-    def expand(self, moves: Array) -> Array:
-        starts = np.cumsum(self.strata) - self.strata
-        shifts = (starts[moves] - starts).repeat(self.strata, axis=1)
-        return shifts + np.arange(len(self.blocks))
+    def expand(self, moves: DeviceArray) -> DeviceArray:
+        put, starts = Device(moves).put, np.cumsum(self.strata) - self.strata
+        units = np.arange(len(starts)).repeat(self.strata)
+        offsets = np.arange(len(units)) - starts[units]
+        return take(take(put(starts), moves), units, 1) + put(offsets)
 
 
 def scheme_of(n: int, blocks: Array | None, permute: str = "within") -> Shuffle:
@@ -108,18 +123,13 @@ class Orders:
         return len(self.y_rows)
 
     @property
-    def run(self) -> int:
-        """Each run of this many orders has a generator of its own, so that any worker
-        can draw any run. Long orders do not need to share the cost of making one."""
-        return 16 if self.n < 1000 else 1
-
-    @property
     def batch_size(self) -> int:
         """As many orders as take 16 MB."""
         return 2**21 // self.n + 4
 
-    def batches(self) -> Iterator[Array]:
-        return (self.take(b.start, b.stop) for b in slices(self.count, self.batch_size))
+    def batches(self, device: Device) -> Iterator[DeviceArray]:
+        parts = slices(self.count, self.batch_size)
+        return (self.take(part.start, part.stop, device) for part in parts)
 
     def for_moments(self) -> "Orders":
         """All orders, or separate ones: moments that come from them treat the observed
@@ -130,14 +140,12 @@ class Orders:
             self, count=int(np.clip(self.count // 8, 64, 256)), seed=self.seed + 1
         )
 
-    def take(self, start: int, stop: int) -> Array:
-        """A part of the stream, one order to a row."""
+    def take(self, start: int, stop: int, device: Device = HOST) -> DeviceArray:
+        """A part of the stream, one order to a row. Every device has the same."""
         if self.is_exhaustive:
-            moves = self.scheme.listed(np.arange(start, stop) + 1)
+            moves = device.put(self.scheme.listed(np.arange(start, stop) + 1))
         else:
-            size, runs = self.run, []
-            for first in range(start - start % size, stop, size):
-                rng = np.random.default_rng([self.seed, first])
-                runs.append(self.scheme.draw(rng, min(size, stop - first)))
-            moves = np.concatenate(runs)[start % size :]
-        return self.y_rows.take(self.scheme.expand(moves).take(self.x_places, axis=1))
+            source = np.random.PCG64(self.seed).advance(start * len(self.scheme.strata))
+            moves = self.scheme.draw(source, stop - start, device)
+        places = take(self.scheme.expand(moves), self.x_places, 1)
+        return take(device.put(self.y_rows), places)

@@ -15,7 +15,8 @@ from .._criteria.criteria import Kind, Values
 from .._criteria.sample import Sample
 from .._solver.ladder import ROUNDING, warn_unless
 from .._utils import limits
-from .._utils.arrays import Array
+from .._utils.arrays import Array, DeviceArray, take
+from .._utils.device import HOST, Device
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .exchange import Orders, scheme_of
@@ -25,6 +26,7 @@ N_SCORE_ORDERS = 64  # they give the null's spread to about 15%
 _N_PILOT = 8  # enough for the spread's order of magnitude
 _COARSE = 0.03  # in standard deviations. The solver's bound is cautious: errors are 1%
 _FINE = 30  # the same for close calls, in multiples of ``tol``: 0.0003 by default
+_SPEED_OF_A_GPU = 1000  # over one core, roughly: it sets the orders in a task
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
 
 
@@ -33,10 +35,11 @@ class Statistic(Protocol):
 
     is_adjustable: bool  # whether a larger ``error`` makes it quicker
     cost: float  # roughly the nanoseconds that one order takes
+    device: Device  # where it wants its orders
     tol: float  # the relative error of a value, if no absolute one is asked for
 
     def values(
-        self, orders: Array, error: float = 0, *, single: bool = False
+        self, orders: DeviceArray, error: float = 0, *, single: bool = False
     ) -> Values:
         """The statistic of each order."""
 
@@ -82,13 +85,13 @@ class _Candidate:
             if 2 * self.fine < statistic.tol * self.observed:
                 self.observed = statistic.values(first[:1], self.fine).values[0]
 
-    def values(self, orders: Array, threshold: float) -> Values:
+    def values(self, orders: DeviceArray, threshold: float) -> Values:
         """Coarse, but close wherever the z-score might be on either side of this."""
         solve = self.statistic.values
         values, converged = solve(orders, self.coarse, single=self.coarse > 0)
         near = np.abs(values - self.mean - threshold * self.spread) < 1.5 * self.coarse
         if near.any():
-            values[near], closely = solve(orders[near], self.fine)
+            values[near], closely = solve(take(orders, np.flatnonzero(near)), self.fine)
             converged &= closely
         # Orders that tie but for the solver's error count as ties. Solved alike, they
         # take the same steps, so that is well within the tolerance.
@@ -105,15 +108,19 @@ class PermutationNull(SampledNull):
         self.observed = np.array([each.observed for each in self.candidates])
         self.converged = all(each.converged for each in self.candidates)
         self.orders, self.cost = orders, sum(each.cost for each in statistics)
-        self.step = int(np.clip(TASK_COST / self.cost, 4, orders.batch_size))
-        self.step -= self.step % orders.run if self.step > orders.run else 0
+        # Candidates on the host take their orders from any device.
+        devices = [each.device for each in statistics]
+        self.device = max(devices, key=lambda device: device is not HOST)
+        speed = _SPEED_OF_A_GPU if all(each.is_remote for each in devices) else 1
+        self.step = int(np.clip(speed * TASK_COST / self.cost, 4, orders.batch_size))
 
     def draw(self, orders: Orders, workers: Workers, largest: float = np.inf) -> None:
         """Start anew on these orders, and stop once enough reach ``largest``."""
         self.values, self.draws = np.empty((len(self.candidates), 0)), np.empty(0)
         self.largest, self.most = largest, orders.count
         self.first = int(min(2 * self.enough, self.most))
-        draw_until_settled([self], _solve, (orders, self.candidates, largest), workers)
+        shared = orders, self.device, self.candidates, largest
+        draw_until_settled([self], _solve, shared, workers)
 
     def test(self, workers: Workers, alpha: float, early_stopping: bool | str) -> None:
         orders = self.orders
@@ -165,9 +172,13 @@ class PermutationNull(SampledNull):
 
 
 def _solve(
-    requests: list[Request], orders: Orders, candidates: list, largest: float
+    requests: list[Request],
+    orders: Orders,
+    device: Device,
+    candidates: list,
+    largest: float,
 ) -> list:
-    batches = (orders.take(request.start, request.stop) for request in requests)
+    batches = (orders.take(request.start, request.stop, device) for request in requests)
     return [[each.values(batch, largest) for each in candidates] for batch in batches]
 
 

@@ -12,6 +12,7 @@ from .._marginal.support import Line
 from .._marginal.variable import Variable
 from .._solver.ladder import ROUNDING
 from .._utils import limits
+from .._utils.arrays import to_numpy
 from .asymptotic import (
     Asymptotic,
     Profile,
@@ -27,7 +28,7 @@ _SKEW_SAMPLES = 400
 def profile(variable: Variable, marginal: Marginal, method: str) -> Profile:
     """Of a variable, from its centred marginal."""
     support, weights = variable.support(method), marginal.site_weights
-    kernel = marginal.site_kernel
+    kernel = to_numpy(marginal.site_kernel)
     if marginal.is_square:
         spectrum = np.linalg.eigvalsh(
             kernel * np.sqrt(weights) * np.sqrt(weights)[:, None]

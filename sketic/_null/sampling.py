@@ -12,6 +12,7 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
+from .._utils.progress import progress
 
 TASK_COST = 3e7  # nanoseconds: long enough to hide joblib's overhead
 
@@ -71,7 +72,7 @@ def draw_until_settled(
     workers: Workers,
 ) -> None:
     """``draw(requests, *shared)`` gives a result for each request."""
-    with workers.progress(sum(null.most for null in nulls), "permutations") as advance:
+    with progress(sum(null.most for null in nulls), "permutations") as advance:
         while waiting := {null: asked for null in nulls if (asked := null.requests())}:
             tasks: list[list[Request]] = []
             load = np.inf

@@ -9,6 +9,7 @@ from .._utils.arrays import Array
 from .._utils.checks import Seed, draw_seed
 from .._utils.docs import documented
 from .._utils.parallel import Workers
+from .._utils.progress import Verbose, watched
 from .problem import Problem
 from .scoring import BANDWIDTH_X, CLASS_BANDWIDTH, NUMBER_BANDWIDTH, TOL, Scorer
 
@@ -16,12 +17,13 @@ from .scoring import BANDWIDTH_X, CLASS_BANDWIDTH, NUMBER_BANDWIDTH, TOL, Scorer
 def _score(
     X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
 ) -> tuple[Array, Array]:
-    options, workers = Options.pick(named), Workers(named["n_jobs"], named["verbose"])
+    options, workers = Options.pick(named), Workers(named["n_jobs"])
     problem = Problem.read(X, y, named["blocks"], is_ranked=options.is_ranked)
     warn_if_repeated([problem.table, problem.target])
-    evidence = Scorer(
-        named, target, instead, draw_seed(named["random_state"]), workers
-    )(problem)[0]
+    with watched(named["verbose"]):
+        evidence = Scorer(
+            named, target, instead, draw_seed(named["random_state"]), workers
+        )(problem)[0]
     warn_unless(evidence.converged)
     return evidence.scores, evidence.pvalues
 
@@ -39,7 +41,7 @@ def etic_classif(
     max_iter: int = 1000,
     n_jobs: int | None = None,
     random_state: Seed = 0,
-    verbose: int = 0,
+    verbose: Verbose = "auto",
 ) -> tuple[Array, Array]:
     """Score each column's dependence on class labels.
 
@@ -96,7 +98,7 @@ def etic_regression(
     max_iter: int = 1000,
     n_jobs: int | None = None,
     random_state: Seed = 0,
-    verbose: int = 0,
+    verbose: Verbose = "auto",
 ) -> tuple[Array, Array]:
     """Score each column's dependence on a continuous target.
 

@@ -16,11 +16,11 @@ from .._input.columns import Columns
 from .._input.encoding import GAP_RANK, fill_gaps, indicators, pool_levels, ranks
 from .._input.options import Options
 from .._marginal.scale import median_positive
-from .._marginal.support import distances_of_products
 from .._solver.iteration import Stop
 from .._utils import limits
 from .._utils.arrays import Array, Matrix, slices, tied_levels
 from .._utils.parallel import Workers
+from .._utils.progress import progress
 from .._utils.threads import blas_threads_for
 
 _SURVIVING_SHARE = 0.8  # dropping more at once loses interactions
@@ -74,7 +74,7 @@ def eliminate(
     counts = list(_schedule(len(ranked), k - len(keep)))
     with (
         blas_threads_for(len(table)),
-        workers.progress(len(counts), "elimination") as advance,
+        progress(len(counts), "elimination") as advance,
     ):
         for count in counts:
             alive[ranked[count:]] = False
@@ -115,7 +115,11 @@ def _add_scores(
     """Add each column's derivative on one batch; return whether it converged."""
     products = (part.points @ part.points.T for part in batch)
     first, *others = (p.toarray() if sparse.issparse(p) else p for p in products)
-    cost, norms = distances_of_products(sum(others, first))
+    cost = sum(others, first)
+    norms = cost.diagonal().copy()
+    cost *= -2
+    cost += norms
+    cost += norms[:, None]
     cost[cost < 1e-5 * norms] = 0  # equal rows, but for rounding
     scale = bandwidth * median_positive(cost[:_SCALE_ROWS])
     cost /= scale

@@ -20,6 +20,7 @@ from .._utils.checks import Seed, check_choice, check_positive, draw_seed, is_wo
 from .._utils.docs import documented
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
+from .._utils.progress import Verbose, watched
 from .._utils.threads import one_blas_thread
 from .adjusted_matrix import adjusted_matrix
 from .dependence import DependenceMatrix
@@ -42,7 +43,7 @@ def pairwise_etic(
     max_iter: int = 1000,
     n_jobs: int | None = None,
     random_state: Seed = 0,
-    verbose: int = 0,
+    verbose: Verbose = "auto",
 ) -> Any:
     """Normalised ETIC between each two columns of a table, with chance taken out.
 
@@ -89,7 +90,7 @@ def pairwise_etic(
         locals() | {"bandwidth_x": bandwidth, "bandwidth_y": bandwidth}
     )
     workers, table = (
-        Workers(n_jobs, verbose),
+        Workers(n_jobs),
         read_columns(X, "X", allow_gaps=True, is_ranked=options.is_ranked),
     )
     n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
@@ -105,14 +106,17 @@ def pairwise_etic(
         check_columns_exchangeable(X, table, read_blocks(blocks, X, table))
     if return_pvalues:
         warn_if_repeated([table])
-    if given is None and blocks is None:
-        values, pvalues = _plain(
-            table, options, seed if return_pvalues else None, workers
-        )
-    else:
-        covariates = read_given(None if has_rest else given, X, table, blocks)
-        named = {"random_state": seed, "memory_limit": memory_limit}
-        values, pvalues = adjusted_matrix(table, covariates, has_rest, named, workers)
+    with watched(verbose):
+        if given is None and blocks is None:
+            values, pvalues = _plain(
+                table, options, seed if return_pvalues else None, workers
+            )
+        else:
+            covariates = read_given(None if has_rest else given, X, table, blocks)
+            named = {"random_state": seed, "memory_limit": memory_limit}
+            values, pvalues = adjusted_matrix(
+                table, covariates, has_rest, named, workers
+            )
     if not return_pvalues:
         return _labelled(values, X)
     if correction is not None:

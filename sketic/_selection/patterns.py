@@ -117,7 +117,7 @@ class Sampler:
         n = self.target.n
         if count < (per_order := n // size):
             return rng.choice(n, (count, size), replace=False)
-        orders = self.scheme.draw(rng, -(-count // per_order))
+        orders = self.scheme.draw(rng.bit_generator, -(-count // per_order))
         return orders[:, : per_order * size].reshape(-1, size)[:count]
 
     def draw(self, request: Request) -> Array:

@@ -1,6 +1,7 @@
 """Statistics and p-values of every column of a table against a target."""
 
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._criteria.criteria import Etic, SecondOrder
 from .._criteria.expansion import Expansion
 from .._criteria.levels import LevelSums
 from .._criteria.sample import Sample
-from .._criteria.tables import Target, suits_tables
+from .._criteria.tables import Target, solve_alone, suits_tables
 from .._input.blocks import aligned
 from .._input.columns import Columns
 from .._input.encoding import pool_levels, pooled, row_codes
@@ -89,16 +90,19 @@ class _Screened:
             self.waiting[key] = Waiting(RawPattern(sides, criterion, orders))
         self.waiting[key].columns.append(column)
 
-    def add_raw(self, column: int, table: Columns, seed: int) -> None:
+    def add_raw(self, column: int, table: Columns, seed: int, will_solve: bool) -> None:
         target, blocks = self.target.target, self.target.blocks
         tables = table.take([column]), target.column
         sample = Sample.of(tables, target.options, seed, blocks)
-        criterion, method, _ = sample.criterion_to_permute(
-            Etic, 1, limits.MOST_COST_FOR_EXACT_PART
-        )
+        criterion, method, _ = sample.criterion_to_permute(Etic, 1)
         value, converged = criterion.observed()
         self.tested[column] = self.evidence.statistics[column] = value
         target.converged &= converged
+        if will_solve and method != "exact":
+            with suppress(ValueError):  # so many outliers that it would take hours
+                value, converged = solve_alone(*tables, target.options)
+                self.evidence.statistics[column] = value
+                target.converged &= converged
         support = sample.variables[0].support()
         places = support.index + (0 if blocks is None else blocks * sample.n)
         key = (support.points + 0.0).tobytes() + np.sort(places).tobytes()
@@ -149,7 +153,7 @@ def _screen_chunk(
         evidence, target = result.evidence, result.target.target
         if not suits_tables(target.options):
             for column in np.flatnonzero(evidence.varies).tolist():
-                result.add_raw(column, table, seed)
+                result.add_raw(column, table, seed, ranker.will_solve)
         for column, codes in wide.items():
             if codes.any():
                 result.add_levels(column, codes, seed)

@@ -37,10 +37,12 @@ from .._utils.checks import (
     is_number,
     is_word,
 )
+from .._utils.device import is_tensor
 from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
+from .._utils.progress import Verbose, watched
 from .problem import Problem
 from .scoring import TOL, Scorer, basis_of, resolved
 from .strategies import STRATEGIES, Selection, Strategy
@@ -146,7 +148,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     max_iter: int = 1000
     n_jobs: int | None = None
     random_state: Seed = 0
-    verbose: int = 0
+    verbose: Verbose = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -183,7 +185,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         """
         metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
         self._check_options(metadata)
-        workers = Workers(self.n_jobs, self.verbose)
+        workers = Workers(self.n_jobs)
         require_table(X)
         problem = self._read(X, y, metadata)
         kept, width = problem.table.positions(self.keep, "keep"), problem.table.width
@@ -202,9 +204,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             self.get_params(), self.target, f"target={other!r}", seed, workers, True
         )
         strategy = Strategy(self.strategy, k, self.fdr, self.alpha, kept, scorer)
-        selection, stability, converged = strategy.select(problem), None, True
-        if self.n_resamples:
-            stability, converged = strategy.stability(problem, self.n_resamples)
+        with watched(self.verbose):
+            selection, stability, converged = strategy.select(problem), None, True
+            if self.n_resamples:
+                stability, converged = strategy.stability(problem, self.n_resamples)
         warn_unless(selection.evidence.converged and converged)
         self._seed = seed
         self._note_metadata(**metadata)
@@ -283,8 +286,11 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         Returns
         -------
         array, DataFrame or sparse matrix of shape (n_samples, n_selected)
-            With ``set_output``, a frame keeps its dtypes.
+            With ``set_output``, a frame keeps its dtypes. A tensor stays on its device.
         """
+        if is_tensor(X):
+            validate_data(self, X, skip_check_array=True, reset=False)
+            return X[:, self.get_support(indices=True).tolist()]
         if not hasattr(frame := as_frame(X), "columns"):
             kept = super().transform(X if sparse.issparse(X) else as_array(X, "X"))
             return X[:, self.get_support()] if np.ma.isMaskedArray(X) else kept

@@ -10,6 +10,7 @@ from .._input.columns import Columns
 from .._null.multiplicity import corrected
 from .._utils.arrays import Array, tied_levels
 from .._utils.parallel import Workers
+from .._utils.progress import progress
 from .evidence import Evidence
 from .joint import eliminate
 from .nonredundant import pick_nonredundant
@@ -73,10 +74,10 @@ class Strategy:
                 target,
                 self.alpha,
                 len(kept),
-                replace(workers, verbose=0),
+                workers,
                 kept.tolist(),
             )
-            with workers.progress(self.k or problem.table.width, "steps") as advance:
+            with progress(self.k or problem.table.width, "steps") as advance:
                 search.run(evidence, self.k, advance)
             order = _put_first(np.array(search.chosen, np.intp), order)
             k = len(search.chosen) if self.k is None else k

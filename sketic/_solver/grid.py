@@ -8,9 +8,9 @@ from scipy.special import logsumexp
 from .._input.options import Options
 from .._input.readers import as_array
 from .._utils.arrays import Array
-from .annealing import LogProblem
 from .iteration import Stop
 from .ladder import Ladder, warn_unless
+from .log_domain import LogProblem
 from .problems import Table
 
 _LOG_OF_ZERO = -1e4  # a cost that no plan pays if it has any choice

@@ -17,7 +17,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import DeviceArray, kernel_floor, namespace, row_dot
+from .._utils import limits
+from .._utils.arrays import (
+    DeviceArray,
+    is_remote,
+    kernel_floor,
+    may_be,
+    namespace,
+    row_dot,
+    take,
+    to_numpy,
+)
+from .._utils.progress import tick
 from .problems import Gram, Transport
 
 # The power that best damps a symmetric update whose eigenvalues lie in [0, 1).
@@ -27,6 +38,7 @@ GAP_PER_GAIN = 20.0
 _MEMORY = 3  # steps that Anderson's method recalls; more gained nothing
 # Dampings whose product is least over all those eigenvalues.
 _CHEBYSHEV_POWERS = tuple(2 / (3 + math.cos(math.pi * k / 8)) for k in (1, 5, 3, 7))
+_STEPS_PER_WAIT = 4
 _MOST_BALANCING_CYCLES = 50  # indefinite kernels are slower
 
 
@@ -93,7 +105,7 @@ def _cross_step(
 def _where_held(values: DeviceArray, sizes: DeviceArray) -> DeviceArray:
     """Zero on a table's empty cells, whose potentials would only overflow."""
     xp = namespace(values)
-    if xp.min(sizes) > 0:
+    if not may_be(sizes == 0):
         return values
     return xp.where(sizes > 0, values, xp.zeros_like(values[:1, :1]))
 
@@ -155,9 +167,11 @@ class _Anderson:
         self.target: DeviceArray = None
 
     def take(self, keep: DeviceArray) -> None:
-        self.history = [(basis[keep], move[keep]) for basis, move in self.history]
+        self.history = [
+            (take(basis, keep), take(move, keep)) for basis, move in self.history
+        ]
         if self.update is not None:
-            self.update, self.target = self.update[keep], self.target[keep]
+            self.update, self.target = take(self.update, keep), take(self.target, keep)
 
     def extrapolate(
         self,
@@ -169,7 +183,7 @@ class _Anderson:
         """The next potential; ``retreat`` marks where the last one overshot."""
         xp = namespace(target)
         if self.update is not None:
-            if xp.any(retreat):
+            if may_be(retreat):
                 target = xp.where(retreat[:, None], self.target, target)
                 update = xp.where(retreat[:, None], self.update, update)
             self._record(update - self.update, target - self.target, sizes)
@@ -191,7 +205,7 @@ class _Anderson:
             basis, move = basis - overlap * old_basis, move - overlap * old_move
             square = square - overlap * overlap
         restart = ~(square > 1e-4 * full_square)  # nothing new, or a retreat
-        if xp.any(restart):
+        if may_be(restart):
             basis = xp.where(restart, change, basis)
             move = xp.where(restart, shift, move)
             square, zero = xp.where(restart, full_square, square), xp.zeros_like(change)
@@ -222,7 +236,11 @@ def _ascend(
     best = xp.full_like(result, -xp.inf)
     done = converged = retreat = result != 0
     finished = []
+    # Asking a GPU what is done empties its queue. Only a long step is worth that.
+    is_short = problem.work < limits.FEWEST_PRODUCTS_TO_WAIT
+    period = _STEPS_PER_WAIT if is_remote(sizes) and is_short else 1
     for n_iter in range(1, stop.max_iter + 1):
+        tick()
         step = evaluate(problem, potential, sizes)
         finite = xp.isfinite(step.value + step.error)
         improved = finite & (step.value >= best - rounding * (1 + xp.abs(best)))
@@ -235,33 +253,36 @@ def _ascend(
         update = step.update if anderson else step.update * _DAMPING
         target, active = potential + update, improved & ~done
         result = xp.where(active, step.value + step.gain, result)
-        final = target if xp.all(active) else xp.where(active[:, None], target, final)
+        final = xp.where(active[:, None], target, final) if may_be(~active) else target
         converged = converged | (active & settled)
         # Failing is final where there is no extrapolation to take back.
         is_final = retreat | (n_iter == 1 or not anderson)
         done = done | converged | (~improved & is_final)
         retreat = ~improved & ~done
         best = xp.where(improved, step.least_next, best)
-        n_left = int(xp.count_nonzero(~done))
-        if n_left == 0 or n_iter == stop.max_iter:
-            finished.append((labels, result, final, converged))
-            break
-        if 3 * n_left <= 2 * done.shape[0]:
-            finished.append((labels[done], result[done], final[done], converged[done]))
-            keep = ~done
-            problem = problem.take(keep)
-            if anderson:
-                anderson.take(keep)
-            labels, result, final = labels[keep], result[keep], final[keep]
-            converged, done, retreat = converged[keep], done[keep], retreat[keep]
-            best, offset, sizes = best[keep], offset[keep], sizes[keep]
-            target, update = target[keep], update[keep]
+        if n_iter % period == 0 or n_iter == stop.max_iter:
+            is_done, fields = to_numpy(done), (labels, result, final, converged)
+            if is_done.all() or n_iter == stop.max_iter:
+                finished.append(fields)
+                break
+            if 3 * is_done.sum() >= len(is_done):
+                finished.append(_taken(np.flatnonzero(is_done), *fields))
+                keep = xp.asarray(np.flatnonzero(~is_done), device=sizes.device)
+                problem = problem.take(keep)
+                if anderson:
+                    anderson.take(keep)
+                labels, result, final, converged = _taken(keep, *fields)
+                done, retreat, best, offset = _taken(keep, done, retreat, best, offset)
+                sizes, target, update = _taken(keep, sizes, target, update)
         potential = target
         if anderson:
             potential = anderson.extrapolate(target, update, sizes, retreat)
     if len(finished) == 1:
         return Solution(*finished[0][1:], n_iter)
-    labels, *fields = (xp.concat(parts) for parts in zip(*finished, strict=True))
-    order = xp.argsort(labels)
-    value, potential, converged = (xp.take(item, order, axis=0) for item in fields)
+    labels, *joined = (xp.concat(parts) for parts in zip(*finished, strict=True))
+    value, potential, converged = _taken(xp.argsort(labels), *joined)
     return Solution(value, potential, converged, n_iter)
+
+
+def _taken(positions: DeviceArray, *arrays: DeviceArray) -> tuple[DeviceArray, ...]:
+    return tuple(take(array, positions) for array in arrays)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._utils.arrays import Array, Device, DeviceArray, to_numpy
-from .annealing import LogProblem, solve_annealed
+from .._utils.arrays import Array, DeviceArray, to_numpy
+from .._utils.device import Device
+from .annealing import solve_annealed
 from .iteration import Solution, Stop, solve_cross, solve_self
+from .log_domain import LogProblem
 
 ROUNDING = 1e-14  # a statistic below this is 0
 _STEPS, _STEPS_FOR_PLAN = 40, 120  # after which Sinkhorn has stalled

@@ -1,21 +1,19 @@
 """Paired measures as the solver sees them: n pairs, or a small table.
 
-Every class holds a batch of problems, of which ``take`` keeps those in a mask, and uses
-the array API only. ``weights`` is the paired measure, and ``atoms`` the product one.
+Every class holds a batch of problems, of which ``take`` keeps some by position, and
+uses the array API only. ``weights`` is the paired measure, and ``atoms`` the product
+one.
 
 A ``Gram`` can ``apply`` the kernel between the paired measure's points. A ``Transport``
 can ``push`` values from those points to the atoms and ``pull`` them back, and gives the
-integral and the least of a density on the atoms.
+integral and the least of a density on the atoms. ``work`` is about the number of
+multiplications in one such product.
 """
 
+import math
 from dataclasses import dataclass, replace
 
-from .._utils.arrays import DeviceArray, namespace
-
-
-def _take_middle(stack: DeviceArray, keep: DeviceArray) -> DeviceArray:
-    xp = namespace(stack)
-    return xp.take(stack, xp.nonzero(keep)[0], axis=1)
+from .._utils.arrays import DeviceArray, namespace, take
 
 
 def _times(stack: DeviceArray, matrix: DeviceArray) -> DeviceArray:
@@ -52,12 +50,16 @@ class Pairs:
     drift: DeviceArray = None  # how far a potential may move with next to no residual
     balanced: bool = True  # whether each row of the kernel integrates to 1
 
+    @property
+    def work(self) -> int:
+        return math.prod(self.right.shape) * self.left.shape[1]
+
     def take(self, keep: DeviceArray) -> "Pairs":
         return replace(
             self,
-            weights=self.weights[keep],
-            right=_take_middle(self.right, keep),
-            drift=None if self.drift is None else self.drift[keep],
+            weights=take(self.weights, keep),
+            right=take(self.right, keep, 1),
+            drift=None if self.drift is None else take(self.drift, keep),
         )
 
     def push(self, scaling: DeviceArray) -> DeviceArray:
@@ -105,8 +107,12 @@ class DenseGram:
     weights: DeviceArray  # (batch, n)
     matrix: DeviceArray  # (batch, n, n)
 
+    @property
+    def work(self) -> int:
+        return math.prod(self.matrix.shape)
+
     def take(self, keep: DeviceArray) -> "DenseGram":
-        return DenseGram(self.weights[keep], self.matrix[keep])
+        return DenseGram(take(self.weights, keep), take(self.matrix, keep))
 
     def apply(self, scaling: DeviceArray) -> DeviceArray:
         return (scaling[:, None, :] @ self.matrix)[:, 0, :]
@@ -121,9 +127,13 @@ class FactoredGram:
     right: DeviceArray  # (rank, batch, n)
     signs: DeviceArray  # (rank, 1, 1 or left rank); negative if indefinite
 
+    @property
+    def work(self) -> int:
+        return math.prod(self.right.shape) * self.left[0].shape[1]
+
     def take(self, keep: DeviceArray) -> "FactoredGram":
-        right = _take_middle(self.right, keep)
-        return FactoredGram(self.weights[keep], self.left, right, self.signs)
+        right = take(self.right, keep, 1)
+        return FactoredGram(take(self.weights, keep), self.left, right, self.signs)
 
     def apply(self, scaling: DeviceArray) -> DeviceArray:
         stack = self.right * scaling
@@ -152,14 +162,18 @@ class Table:
     drift: DeviceArray | None = None  # (rows * columns,)
     balanced: bool = True
 
+    @property
+    def work(self) -> int:
+        return math.prod(self.weights.shape) * self.row_kernel.shape[-1]
+
     def take(self, keep: DeviceArray) -> "Table":
         rows, columns = self.row_kernel, self.column_kernel
         return replace(
             self,
-            weights=self.weights[keep],
-            row_kernel=rows if rows.ndim == 2 else rows[keep],
-            column_kernel=columns if columns.ndim == 2 else columns[keep],
-            atoms=self.atoms if self.atoms.shape[0] == 1 else self.atoms[keep],
+            weights=take(self.weights, keep),
+            row_kernel=rows if rows.ndim == 2 else take(rows, keep),
+            column_kernel=columns if columns.ndim == 2 else take(columns, keep),
+            atoms=self.atoms if self.atoms.shape[0] == 1 else take(self.atoms, keep),
         )
 
     def push(self, scaling: DeviceArray) -> DeviceArray:

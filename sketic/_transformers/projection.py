@@ -11,7 +11,7 @@ from scipy.stats import chi2
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._criteria.batches import row_batches, sorted_rows, target_side
 from .._criteria.criteria import Etic
@@ -26,7 +26,8 @@ from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_choice, check_count, draw_seed
 from .._utils.docs import documented
-from .._utils.estimator import SupervisedEstimator
+from .._utils.estimator import SupervisedEstimator, checked_numbers
+from .._utils.progress import Verbose, watched
 from .._utils.threads import one_blas_thread
 
 _BATCH_ROWS = 500  # a step is quadratic in them, and more add little to its accuracy
@@ -63,7 +64,7 @@ class ETICProjection(
         The search stops when a step raises ETIC by less than this share.
     max_iter : int, default=200
         The most L-BFGS steps from the best start.
-    {random_state}
+    {random_state, verbose}
 
     Attributes
     ----------
@@ -109,6 +110,7 @@ class ETICProjection(
     tol: float = 1e-5
     max_iter: int = 200
     random_state: Seed = None
+    verbose: Verbose = "auto"
 
     def fit(self, X: Any, y: Any) -> "ETICProjection":
         """Find the directions.
@@ -124,7 +126,7 @@ class ETICProjection(
         for name, least in (("n_components", 1), ("n_init", 1), ("max_samples", 2)):
             check_count(name, getattr(self, name), least)
         check_choice("target", self.target, ("auto", "classes", "continuous"))
-        values = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
+        values = checked_numbers(self, X, dtype=np.float64, ensure_min_samples=2)
         target = read_beside(y, "y", X, read_columns(values, "X"), trust_order=True)
         target = read_target(target, self.target, "another target")
         self._is_class, self._seed = target.categorical, draw_seed(self.random_state)
@@ -138,7 +140,7 @@ class ETICProjection(
                 f"n_components={self.n_components} is more than the rank of X, which "
                 f"is {whitener.shape[1]} with {values.shape[1]} feature(s). Lower it."
             )
-        with one_blas_thread():
+        with watched(self.verbose), one_blas_thread():
             objective = _Objective(
                 [_pulled_in((values[rows] - mean) @ whitener) for rows in batches],
                 [
@@ -193,7 +195,7 @@ class ETICProjection(
 
     def _project(self, X: Any) -> Array:
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = checked_numbers(self, X, dtype=np.float64, reset=False)
         return (X - self.mean_) @ self.components_.T
 
     def score(self, X: Any, y: Any) -> float:

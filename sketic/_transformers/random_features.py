@@ -10,13 +10,14 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._marginal.random_features import FeatureMap
 from .._marginal.support import PointSet
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_count, check_positive, checked_scale, draw_seed
 from .._utils.docs import documented
+from .._utils.estimator import checked_numbers
 
 
 @documented
@@ -106,7 +107,7 @@ class PositiveRandomFeatures(
         if self.pca_components is not None:
             check_count("pca_components, unless it is None,", self.pca_components)
         rng = np.random.default_rng(draw_seed(self.random_state))
-        X = validate_data(self, X, dtype=np.float64)
+        X = checked_numbers(self, X, dtype=np.float64)
         sizes = self.bandwidth, self.n_components, self.pca_components
         self._map = FeatureMap.fit(PointSet.of(X, "sqeuclidean", scale), *sizes, rng)
         self._n_features_out, self.n_dimensions_ = self._map.anchors.shape
@@ -126,5 +127,5 @@ class PositiveRandomFeatures(
             Positive, with rows of norm 1; float32 if ``X`` is.
         """
         check_is_fitted(self, "scale_")
-        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        X = checked_numbers(self, X, dtype=[np.float64, np.float32], reset=False)
         return self._map(X).astype(X.dtype, copy=False)

@@ -1,7 +1,6 @@
 """Array types, and the namespace that lets one solver serve NumPy and torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -38,6 +37,26 @@ def to_numpy(array: DeviceArray) -> Array:
     return array.cpu().numpy() if hasattr(array, "cpu") else np.from_dlpack(array)
 
 
+def take(array: DeviceArray, positions: DeviceArray, axis: int = 0) -> DeviceArray:
+    """``numpy.take`` on any device. The positions are there too, or on the host."""
+    if isinstance(array, np.ndarray):
+        return array.take(positions, axis, mode="clip")
+    xp = namespace(array)
+    flat = xp.reshape(xp.asarray(positions, device=array.device), (-1,))
+    shape = (*array.shape[:axis], *positions.shape, *array.shape[axis + 1 :])
+    return xp.reshape(xp.take(array, flat, axis=axis), shape)
+
+
+def is_remote(array: DeviceArray) -> bool:
+    """Whether reading any of it makes the host wait for another device."""
+    return "cpu" not in str(array.device).lower()
+
+
+def may_be(condition: DeviceArray) -> bool:
+    """Whether any of it holds; always, where asking would mean waiting."""
+    return is_remote(condition) or bool(namespace(condition).any(condition))
+
+
 def to_dense(values: Matrix) -> Array:
     """As float64: not always a copy, so never to be written to."""
     return np.asarray(values.toarray() if sparse.issparse(values) else values, float)
@@ -64,8 +83,10 @@ def inverse(order: Array) -> Array:
     return positions
 
 
-def inverse_rows(orders: Array) -> Array:
+def inverse_rows(orders: DeviceArray) -> DeviceArray:
     """The inverse of each row's permutation."""
+    if (xp := namespace(orders)) is not np:  # the array API cannot scatter
+        return xp.argsort(orders, axis=1, stable=False)
     count, n = orders.shape
     positions = np.empty(count * n, np.intp)
     positions[orders + n * np.arange(count)[:, None]] = np.arange(n)
@@ -77,27 +98,3 @@ def tied_levels(values: Array, tolerance: float) -> Array:
     order = np.argsort(values)
     steps = np.diff(values[order], prepend=0) > tolerance * np.abs(values[order])
     return np.cumsum(steps)[inverse(order)]
-
-
-@dataclass(frozen=True, eq=False)
-class Device:
-    """A namespace and a device, named by an array so that it can be pickled."""
-
-    like: DeviceArray
-    has_float32: bool = True  # false where its products are rounded to fewer digits
-
-    def put(self, array: Array, dtype: Any = None) -> DeviceArray:
-        """A NumPy array, moved here."""
-        return namespace(self.like).asarray(array, dtype=dtype, device=self.like.device)
-
-    def take(self, array: DeviceArray, positions: Array, axis: int) -> DeviceArray:
-        """``numpy.take`` on an array that is here, at NumPy positions."""
-        if isinstance(array, np.ndarray):
-            return array.take(positions, axis, mode="clip")
-        xp = namespace(array)
-        taken = xp.take(array, self.put(positions.ravel()), axis=axis)
-        shape = (*array.shape[:axis], *positions.shape, *array.shape[axis + 1 :])
-        return xp.reshape(taken, shape)
-
-
-HOST = Device(np.empty(0))

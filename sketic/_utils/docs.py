@@ -1,7 +1,7 @@
 """Entries that many docstrings share, written once.
 
-A line such as ``{n_jobs, verbose}`` in a ``documented`` docstring becomes the entries.
-A class is documented together with its methods.
+A line such as ``{bandwidths, workers}`` in a ``documented`` docstring becomes the
+entries. A class is documented together with its methods.
 """
 
 import inspect
@@ -46,8 +46,10 @@ alpha : float, default=0.05
     Seeds every random draw.
 [workers] n_jobs : int, default=None
     The number of joblib workers. It never changes a result.
-verbose : int, default=0
-    1 shows a progress bar.
+{verbose}
+[verbose] verbose : "auto" or int, default="auto"
+    ``"auto"`` shows a progress bar in a terminal or a notebook, once a call has taken
+    three seconds. 1 always shows one, and 0 never.
 [corrected] corrected_effect_size_ : float or None
     The effect size with chance taken out: the one to report. It is near 0 under
     independence at any size. :meth:`confidence_interval` gives its interval.
@@ -98,15 +100,16 @@ Returns
 display
     The drawn display.
 """
+_PLACEHOLDER = re.compile(r"(?m)^( *)\{([\w, ]+)\}$")
 _ENTRIES = dict(re.findall(r"^\[(\w+)\] ?(.*?)\n(?=\[|\Z)", _GLOSSARY, re.M | re.S))
 
 
 def documented(item: _Documented) -> _Documented:
     def expand(line: Any) -> str:
         entries = "\n".join(_ENTRIES[name] for name in line[2].split(", "))
-        return textwrap.indent(entries, line[1])
+        return textwrap.indent(_PLACEHOLDER.sub(expand, entries), line[1])
 
     methods = [getattr(m, "__func__", m) for m in vars(item).values()]
     for each in [item, *filter(inspect.isfunction, methods)]:
-        each.__doc__ = re.sub(r"(?m)^( *)\{([\w, ]+)\}$", expand, each.__doc__ or "")
+        each.__doc__ = _PLACEHOLDER.sub(expand, each.__doc__ or "")
     return item

@@ -5,8 +5,13 @@ from inspect import isfunction, signature
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .arrays import Array
+from .device import on_host
 
 METADATA = "given", "groups", "sample_weight"  # what only ConditionalTest takes
 
@@ -58,6 +63,12 @@ def require_table(X: Any, cure: str = "") -> None:
             "Expected a 2D array for X, got a 1D array or rows of unequal length. "
             f"Reshape your data with np.reshape(X, (-1, 1)) if it is one column{cure}."
         )
+
+
+def checked_numbers(estimator: Any, X: Any, **options: Any) -> Array:
+    """scikit-learn's checks, with a NumPy array as their result whatever X is."""
+    with config_context(array_api_dispatch=False):
+        return validate_data(estimator, on_host(X), **options)
 
 
 def seeded(step: Any, seed: int) -> Any:

@@ -7,10 +7,10 @@ results on its two sides. ``benchmarks/fast_paths.py`` measures what each path g
 # Fast paths. Both sides give the same value, to the documented accuracy.
 MOST_VALUES_AS_ATOMS = 28  # a column with more has fewer Gauss nodes than values
 FEWEST_ROWS_TO_THIN = 50_000  # with fewer, few cells of the plane are crowded
+FEWEST_ROWS_TO_THIN_TAILS = 1000  # the same for wider cells, where a solve is long
 MOST_SITES_TO_THIN = 1000  # the same, where one side is not a line
 FEWEST_ROWS_PER_ATOM_FOR_TABLE = 2  # a table's products then cost less than the pairs'
 MOST_ATOMS_TO_FACTOR = 48  # up to here a kernel's factors cost less than the kernel
-FEWEST_COLUMNS_FOR_PRODUCT = 25  # distances by a matrix product, not pair by pair
 FEWEST_PRODUCTS_FOR_FLOAT32 = 5e5  # in a step; below, the casts cost what they save
 FEWEST_CELLS_FOR_FLOAT32 = 2**12  # the same for a batch of screening's tables
 LEAST_COST_FOR_COARSE_NULL = 3e6  # nanoseconds; a cheaper null does without a pilot
@@ -22,6 +22,7 @@ NARROWEST_BANDWIDTH_FOR_TABLES = 0.01  # narrower ones would need too many nodes
 LONGEST_RUN_FOR_SHARED_NODES = 0.1  # of the rows; it leaves a hole in the ranks
 MOST_ROWS_TO_REFINE = 200_000  # with more, the general solver beats a finer table
 FEWEST_ROWS_FOR_THREADS = 500  # smaller products are slower on several BLAS threads
+FEWEST_PRODUCTS_TO_WAIT = 1e10  # in a step; after a shorter one, a GPU is not asked
 BATCH_ELEMENTS = 2**19  # numbers worked on at once, so that they stay in the cache
 
 # Estimates. Past these a quantity comes from parts of the sample.
@@ -48,10 +49,10 @@ MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube
 # Methods. Both sides give valid p-values, and the result names the side taken.
 MOST_COST_FOR_EXACT_ETIC = 2.2e5  # nanoseconds an order: 100 rows of several columns
 MOST_COST_FOR_EXACT_HSIC = 5e4  # less, since kernel features barely change it
-MOST_COST_FOR_EXACT_PART = 1e7  # of a pipeline or a screening, where features cost more
-MOST_STEPS_FOR_EXACT_TEST = 10  # in a trial; normal data takes 3, and outliers dozens
+MOST_COST_FOR_EXACT_REFIT = 1e7  # of a pipeline, which would build features each time
+MOST_STEPS_FOR_EXACT_TEST = 24  # in a trial; past it some orders would be annealed
 MOST_DRIFT_FOR_SINKHORN = 100.0  # with remoter outliers it is sure to stall
-MOST_ANNEALING_SUMS = 3e8  # in each of a few hundred steps: many minutes in all
+MOST_ANNEALING_SUMS = 1e8  # in each of a few hundred steps: many minutes in all
 FEWEST_ROWS_FOR_ASYMPTOTICS = 50  # the fewest at which simulations held the level
 NARROWEST_BANDWIDTH_FOR_ASYMPTOTICS = 0.1  # the same for the bandwidth
 MOST_ROWS_TO_PREFER_PERMUTING = 199  # a test's exact null is as quick up to here

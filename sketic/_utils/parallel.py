@@ -2,9 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import get_ident, local
 from typing import Any
@@ -13,7 +12,8 @@ from joblib import effective_n_jobs, parallel_config
 from sklearn.utils.parallel import Parallel, delayed
 
 from .arrays import slices
-from .checks import check_count, is_integer
+from .checks import is_integer
+from .progress import progress
 from .threads import one_blas_thread
 
 _WAVE = 8  # tasks for each worker between reports, where results cannot stream
@@ -77,36 +77,21 @@ class Workers:
     """How a user asked for work to be run."""
 
     n_jobs: int | None = None
-    verbose: int = 0
     prefer: str = "threads"
 
     def __post_init__(self) -> None:
-        n_jobs, verbose = self.n_jobs, self.verbose
+        n_jobs = self.n_jobs
         if n_jobs is not None and not (is_integer(n_jobs) and n_jobs):
             raise ValueError(
                 "n_jobs must be None or a non-zero integer (-1 uses every core); "
                 f"got {n_jobs!r}."
             )
-        if not isinstance(verbose, bool):
-            check_count("verbose", verbose, 0)
-
-    @contextmanager
-    def progress(self, total: int, label: str) -> Iterator[Callable[..., Any]]:
-        """A function that advances a bar, by 1 or by its argument."""
-        if not self.verbose:
-            yield lambda steps=1: None
-            return
-        from tqdm.auto import tqdm
-
-        with tqdm(desc=label, total=total) as bar:
-            yield bar.update
-            bar.total = bar.n  # work that stops early is complete too
 
     def map(
         self, label: str, function: Callable[..., Any], tasks: Sequence, *shared: Any
     ) -> list[Any]:
         """``function(task, *shared)`` for each task, in order."""
-        with self.progress(len(tasks), label) as advance:
+        with progress(len(tasks), label) as advance:
             return self.run(function, tasks, shared, advance, [1] * len(tasks))
 
     @one_blas_thread()
