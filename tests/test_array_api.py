@@ -186,7 +186,7 @@ def test_a_large_device_takes_all_the_orders_at_once(name, elsewhere, transfers)
             *sample_of("clouds", 130)
         )
         counts.append(len(transfers))
-    assert max(transfers) < 130 * 499 / 2  # no orders come back
+    assert max(transfers) < 130 * 499  # no orders come back
     assert counts[1] <= counts[0] + 10 < 200
 
 

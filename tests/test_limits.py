@@ -356,6 +356,16 @@ def test_conditional_tests(name, on_both_sides):
         assert all(t.pvalue_ < 1e-4 if is_found else t.pvalue_ > 0.01 for t in tests)
 
 
+@covers("MOST_PRODUCTS_FOR_EVERY_SPECTRUM")
+def test_spectra(on_both_sides):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 60)), rng.integers(25, size=400).astype(str)
+    fit = partial(ETICSelector(1).fit, X, y, given=rng.normal(size=400))
+    quick, exact = on_both_sides(lambda: fit().pvalues_)
+    assert not np.array_equal(quick, exact)
+    assert_allclose(quick, exact, rtol=0.03)
+
+
 @covers("MOST_VARIABLES_FOR_ALL_SETS", "MOST_FEATURES_FOR_TRIPLES")
 def test_mutual_tests(on_both_sides):
     X = np.random.default_rng(0).normal(size=(100, 5))

@@ -17,6 +17,7 @@ from .pairing import Pairing
 from .shape import Shape
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
+_MOST_ATOMS_TO_ANNEAL_ALONE = 150  # it then takes about 50 ms
 SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
 
 
@@ -152,7 +153,10 @@ class Etic(Criterion):
 
     def stalls(self, n_steps: int) -> bool:
         pairing = self.pairing
-        if pairing.largest_drift >= limits.MOST_DRIFT_FOR_SINKHORN:
+        # The effect size would anneal a large side against itself.
+        is_large = pairing.left.n_atoms > _MOST_ATOMS_TO_ANNEAL_ALONE
+        drift = max(pairing.largest_drift, is_large * pairing.left.outlier_costs.max())
+        if drift >= limits.MOST_DRIFT_FOR_SINKHORN:
             return True
         # Sorted first, so that the trial depends on each side's values alone.
         sites = np.tile(np.sort(pairing.right.index), (8, 1))

@@ -156,7 +156,7 @@ def hsic(
 def evaluate(kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed) -> Any:
     """The criterion as a float, or ETIC as a tensor if a side is one."""
     method = "exact" if options.method == "auto" else options.method
-    seed = draw_seed(0 if method == "exact" and random_state is None else random_state)
+    seed = 0 if method == "exact" and random_state is None else draw_seed(random_state)
     device = device_of(X, Y)
     sample = Sample.of(
         read_pair(X, Y, "XY", is_ranked=options.is_ranked), options, seed, device=device

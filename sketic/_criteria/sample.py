@@ -23,6 +23,7 @@ from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
 from .shape import Shape
 
 _USUAL_STEPS = 6  # that normal data takes at most, and that costs are reckoned for
+_ORDERS_PER_NORM = 30
 _LONG_SPAN = 16.0  # in kernel widths; a million normal rows span 10
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
@@ -125,7 +126,10 @@ class Sample:
     def suits_exact(self, kind: Kind, most_cost: float) -> bool:
         shape = self.shape("exact")
         fits = shape.n_bytes() <= self.options.memory_limit * GIB
-        return fits and kind.cost_of(shape) <= most_cost
+        # The effect size solves each side against itself, once but more closely.
+        alone = shape._replace(atoms=[max(shape.atoms)] * 2)
+        cost = max(kind.cost_of(shape), kind.cost_of(alone) / _ORDERS_PER_NORM)
+        return fits and cost <= most_cost
 
     def criterion_to_permute(
         self, kind: Kind, n_jobs: int | None

@@ -131,14 +131,25 @@ def log_pvalues(tests: Sequence[Products]) -> Array:
     """As (tests, columns, lags). One call finds all their tails."""
     shape = tests[0].sums.shape[:2]
     weights = np.zeros((len(tests), *shape, max(test.sums.shape[2] for test in tests)))
-    for own, (sums, covariances) in zip(weights, tests, strict=True):
-        size = sums.shape[2]
-        own[..., :size] = (
-            np.linalg.eigvalsh(covariances) if size > 1 else covariances[..., 0]
-        )
     values = np.array([np.vecdot(test.sums, test.sums) for test in tests])
+    for own, value, (_, covariances) in zip(weights, values, tests, strict=True):
+        own[..., : covariances.shape[2]] = _spectra(covariances, value)
     law = ChiSquares.of(weights.reshape(values.size, -1).clip(0))
     return np.minimum(law.log_tail(values.ravel()), 0).reshape(values.shape)
+
+
+def _spectra(covariances: Array, values: Array) -> Array:
+    """Their eigenvalues. Outside the tail, many may as well be equal: only their sum
+    and that of their squares count there."""
+    if (size := covariances.shape[2]) <= limits.MOST_PRODUCTS_FOR_EVERY_SPECTRUM:
+        return np.linalg.eigvalsh(covariances) if size > 1 else covariances[..., 0]
+    flat = covariances.reshape(*values.shape, -1)
+    totals, squares = flat[..., :: size + 1].sum(axis=2), np.vecdot(flat, flat)
+    counts = (totals**2 / squares)[..., None]
+    spectra = totals[..., None] / counts * (counts - np.arange(size)).clip(0, 1)
+    is_needed = (values > totals + np.sqrt(2 * squares)) | (counts[..., 0] < 10)
+    spectra[is_needed] = np.linalg.eigvalsh(covariances[is_needed])
+    return spectra
 
 
 def combined(logs: Array, weights: Array) -> Array:

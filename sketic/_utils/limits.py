@@ -42,6 +42,9 @@ MOST_LEVELS_AS_POINTS = (
 )
 MOST_LEVELS_AS_FEATURES = 32  # the widest category of Z with more is centred out
 MOST_PRODUCTS_OF_RESIDUALS = 256  # of two views; wider ones keep principal components
+MOST_PRODUCTS_FOR_EVERY_SPECTRUM = (
+    16  # with more, a p-value over 0.15 takes two moments
+)
 MOST_TESTS_OF_COLUMNS = 20_000  # with more pairs of columns, each has fewer views
 MOST_VARIABLES_FOR_ALL_SETS = 12  # in the mutual test; each one doubles the sets
 MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube
