@@ -330,3 +330,16 @@ def test_landmarks_do_not_drown_a_signal_in_many_columns(rng, Test, monkeypatch)
     null = test.null_distribution_
     assert test.method_ != "exact"
     assert test.statistic_ > null.mean() + 5 * null.std()
+
+
+@pytest.mark.parametrize("width", [2, 5])
+def test_remote_rows_do_not_stretch_the_second_orders_null(width, rng):
+    X, y = rng.normal(size=(2, 150, width))
+    expanded, exact = (
+        fitted(ETICTest, X, y, method=method, n_permutations=299)
+        for method in ("auto", "exact")
+    )
+    assert expanded.method_ == "second_order"
+    nulls = expanded.null_distribution_, exact.null_distribution_
+    assert np.corrcoef(nulls)[0, 1] > 0.9
+    assert nulls[0].std() < 1.25 * nulls[1].std()

@@ -200,11 +200,31 @@ class SecondOrder(Hsic):
         super().__init__(*arguments)
         left, right = self.pairing.left, self.pairing.right
         self.pairing.mode_weights = mode_weights(right.weights, left.weights)
+        # What a row adds with itself is the product of its two squared lengths. In
+        # ETIC that levels off; here two remote rows that meet would drown a signal.
+        first, second = (_lengths(side) for side in (left, right))
+        first = first[self.pairing.left_sites] * [-1, 1] / (2 * self.pairing.n**2)
+        self._left_lengths = self.device.put((first - first.mean(axis=0)).ravel())
+        self._right_lengths = self.device.put(second)
+
+    def _batch(self, sites: DeviceArray, error: float, single: bool) -> Values:
+        lengths = take(self._right_lengths, sites)
+        lengths = self.device.xp.reshape(lengths, (sites.shape[0], -1))
+        values = super()._batch(sites, error, single).values
+        return Values((values + to_numpy(lengths @ self._left_lengths)).clip(0), True)
 
     @staticmethod
     def null_weights(x: Array, y: Array) -> Array:
         weights = x[..., :, None] * y[..., None, :] * mode_weights(x, y)
         return weights.reshape(*weights.shape[:-2], -1)
+
+
+def _lengths(modes: Marginal) -> Array:
+    """Each site's squared length, and the same with the long ones damped."""
+    lengths = np.vecdot(modes.site_kernel, modes.site_kernel)
+    usual = modes.site_weights @ lengths + 1e-100
+    excess = np.maximum(lengths / usual, 1)
+    return np.column_stack([lengths, np.minimum(lengths, usual * (1 + np.log(excess)))])
 
 
 def mode_weights(x: Array, y: Array) -> Array:
