@@ -180,12 +180,11 @@ def test_methods(on_both_sides, name):
     options = {"n_permutations": 199, "random_state": 0}
     quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
-    # ETIC's leading term overstates the pairs of each row with itself.
-    assert quick.statistic_ == pytest.approx(exact.statistic_, rel=0.25)
-    assert quick.corrected_effect_size_ == pytest.approx(
-        exact.corrected_effect_size_, rel=0.3
-    )
+    assert quick.statistic_ == pytest.approx(exact.statistic_, rel=0.15)
     assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.05)
+    sample = dependent("normal", (300, 2))  # an effect well above its own noise
+    sizes = on_both_sides(lambda: Test(**options).fit(*sample).corrected_effect_size_)
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.3)
 
 
 def with_outliers(n):

@@ -90,7 +90,9 @@ def test_the_effect_size_fits_wherever_the_test_does(Test, rng):
     X = rng.normal(size=(600, 5))
     fit = partial(Test.fit, X=X, y=X[:, 0] > 0)
     tight = fit(Test(method="exact", memory_limit=0.014, n_permutations=9))
-    assert tight.effect_size_ == pytest.approx(fit(Test()).effect_size_, rel=0.03)
+    assert tight.effect_size_ == pytest.approx(
+        fit(Test(method="exact", n_permutations=9)).effect_size_, rel=0.03
+    )
 
 
 def test_a_grid_clones_the_estimators_in_it(rng):

@@ -204,14 +204,17 @@ class SecondOrder(Hsic):
         # ETIC that levels off; here two remote rows that meet would drown a signal.
         first, second = (_lengths(side) for side in (left, right))
         first = first[self.pairing.left_sites] * [-1, 1] / (2 * self.pairing.n**2)
-        self._left_lengths = self.device.put((first - first.mean(axis=0)).ravel())
+        self._left_lengths = self.device.put(first - first.mean(axis=0))
         self._right_lengths = self.device.put(second)
 
+    def damping(self, sites: DeviceArray) -> DeviceArray:
+        """The terms that damp it, by order and by pair."""
+        return take(self._right_lengths, sites) * self._left_lengths
+
     def _batch(self, sites: DeviceArray, error: float, single: bool) -> Values:
-        lengths = take(self._right_lengths, sites)
-        lengths = self.device.xp.reshape(lengths, (sites.shape[0], -1))
-        values = super()._batch(sites, error, single).values
-        return Values((values + to_numpy(lengths @ self._left_lengths)).clip(0), True)
+        damping = self.device.xp.sum(self.damping(sites), axis=(1, 2))
+        values = super()._batch(sites, error, single).values + to_numpy(damping)
+        return Values(values.clip(0), True)
 
     @staticmethod
     def null_weights(x: Array, y: Array) -> Array:

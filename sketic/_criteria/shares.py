@@ -12,7 +12,7 @@ import numpy as np
 
 from .._solver.ladder import Ladder
 from .._utils.arrays import inverse, to_numpy
-from .criteria import Criterion, Hsic, Values
+from .criteria import Criterion, Hsic, SecondOrder, Values
 
 
 def shares(criterion: Criterion) -> Values:
@@ -36,4 +36,6 @@ def shares(criterion: Criterion) -> Values:
         witness += cross.value - own.value - pairing.weights @ witness
         converged = bool(own.converged[0] and cross.converged[0])
     by_pair = criterion.factor * pairing.weights * witness
+    if isinstance(criterion, SecondOrder):
+        by_pair += criterion.factor * to_numpy(criterion.damping(sites))[0].sum(axis=1)
     return Values(by_pair[inverse(pairing.rows)], converged)
