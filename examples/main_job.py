@@ -1,32 +1,35 @@
-"""Test, tune and screen with ETIC on scikit-learn's breast cancer data."""
+"""Four questions about the fuel economy of 392 cars (R. Quinlan, 1993)."""
 
-from sklearn.datasets import load_breast_cancer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.model_selection import GridSearchCV, KFold
 
-from sketic import ETICSelector, ETICTest
+from sketic import ETICSelector, ETICTest, independence_test
+from sketic.datasets import load_auto_mpg
 
-data = load_breast_cancer()
-X, diagnosis, names = data.data, data.target, list(data.feature_names)
-radius = X[:, [names.index("mean radius")]]
-symmetry = X[:, names.index("mean symmetry")]
-folds = KFold(3, shuffle=True, random_state=0)
+cars = load_auto_mpg()
+X, mpg, names = cars.data, cars.target, cars.feature_names
+acceleration = X[:, [names.index("acceleration")]]
 
-print("1. Does the symmetry of cell nuclei depend on their radius?")
-print(ETICTest(n_jobs=-1, random_state=0).fit(radius, symmetry).summary())
+print("1. Does fuel economy depend on acceleration?")
+print(independence_test(acceleration, mpg, n_jobs=-1, random_state=0).test.summary())
+print("A small p-value says that it does, and 'less chance' how strongly, from 0 to 1.")
 
-print("\n2. At which bandwidths is that dependence clearest?")
+print("\n2. Does it still, among cars of the same weight, power and year?")
+others = X[:, [names.index(name) for name in ("weight", "horsepower", "modelyear")]]
+print(independence_test(acceleration, mpg, given=others).test.summary())
+print("A large p-value says that those three may be all there is to it.")
+
+print("\n3. At which bandwidths is the link clearest?")
 grid = {"bandwidth_x": [0.25, 1, 4], "bandwidth_y": [0.25, 1, 4]}
+folds = KFold(3, shuffle=True, random_state=0)
 search = GridSearchCV(ETICTest(n_permutations=0, random_state=0), grid, cv=folds)
-search.fit(radius, symmetry)
+search.fit(acceleration, mpg)
 print(f"  {search.best_params_}, held-out z-score {search.best_score_:.1f}")
+print("A wide bandwidth, such as 4, suits a slow trend, and a narrow one local shapes.")
 
-print("\n3. Which measurements tell the diagnosis?")
-model = make_pipeline(ETICSelector(k=20), StandardScaler(), SVC())
-accuracy = cross_val_score(model, X, diagnosis, cv=folds).mean()
-selector = model.fit(X, diagnosis)[0]
-for column in selector.ranking_.argsort()[:5]:
-    print(f"  {names[column]:22} p = {selector.pvalues_[column]:.0e}")
-print(f"  An SVC on the best 20 of 30 has a cross-validated accuracy of {accuracy:.3f}")
+print("\n4. Which columns are enough to tell fuel economy?")
+table = ETICSelector("auto", strategy="conditional").fit(X, mpg).results_
+print(f"  {'column':14}{'effect size':>12}{'p-value':>10}  kept")
+for row in table["rank"].argsort():
+    size, pvalue, kept = (table[key][row] for key in ("effect_size", "pvalue", "kept"))
+    print(f"  {names[row]:14}{size:12.2f}{pvalue:10.0e}  {'yes' if kept else 'no'}")
+print("Each figure is of the column alone; it is kept if it adds to those above it.")

@@ -36,8 +36,8 @@ class ETICLoss(torch.nn.Module):
         Whether to give each column a mean of 0 and a variance of 1. A side that holds
         categories or precomputed distances is left as it is.
     **options
-        Any other option of :func:`sketic.etic`, such as ``metric_y="categorical"``
-        for integer class labels.
+        Any other option of :func:`sketic.etic` but ``verbose``, such as
+        ``metric_y="categorical"`` for integer class labels.
 
     See Also
     --------
@@ -106,11 +106,16 @@ class ETICLoss(torch.nn.Module):
         if tensors[0].shape[:1] == (1,) and len(X) == len(Y):  # an epoch's last batch
             return 0.0 * (tensors[0].sum() + tensors[-1].sum())
         options = self._checked_options()
-        if self.standardize and options.variables[0].metric not in _NOT_COLUMNS:
-            X = _standardised(X, "X")
-        if self.standardize and options.variables[1].metric not in _NOT_COLUMNS:
-            Y = _standardised(Y, "Y")
-        return evaluate(Etic, X, Y, options, self.options.get("random_state"))
+
+        def prepare(*sides: Any) -> list[Any]:
+            return [
+                _standardised(data, name)
+                if self.standardize and own.metric not in _NOT_COLUMNS
+                else data
+                for data, name, own in zip(sides, "XY", options.variables, strict=True)
+            ]
+
+        return evaluate(Etic, X, Y, options, self.options.get("random_state"), prepare)
 
     def extra_repr(self) -> str:
         """The options, as shown when the module is printed."""
@@ -124,7 +129,7 @@ def _standardised(data: Any, name: str) -> Any:
         columns = read_columns(data, name)
         if columns.categorical.any():
             return data
-        return _standardised(torch.tensor(columns.dense()), name).numpy()
+        return _standardised(torch.tensor(columns.dense().copy()), name).numpy()
     if data.ndim not in (1, 2) or data.numel() < 2 or not data.isfinite().all():
         return data  # etic names the fault
     data = data.to(torch.promote_types(data.dtype, torch.float32))

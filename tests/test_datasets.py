@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sketic import AdaptiveTest, datasets
+from sketic import AdaptiveTest, datasets, pairwise_etic
 
-MODELS = [getattr(datasets, name) for name in datasets.__all__]
+MODELS = [getattr(datasets, name) for name in datasets.__all__ if "make_" in name]
 LARGE = 20_000
 SLOP = 4 / np.sqrt(LARGE)  # four standard errors of a correlation or a unit mean
 
@@ -17,7 +17,9 @@ def correlation(a, b):
 
 
 def test_every_model_is_exported():
-    assert sorted(datasets.__all__) == [n for n in dir(datasets) if n[:5] == "make_"]
+    assert sorted(datasets.__all__) == [
+        n for n in dir(datasets) if n[:5] in ("make_", "load_")
+    ]
 
 
 @pytest.mark.parametrize("make", MODELS)
@@ -111,3 +113,28 @@ def test_noise_is_a_standard_deviation():
     assert (y - X[:, 0] ** 2).std() == pytest.approx(0.3, rel=SLOP)
     X, y = datasets.make_circle(LARGE, noise=0.03, random_state=0)
     assert np.hypot(X[:, 0], y).std() == pytest.approx(0.03, rel=SLOP)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "credit"),
+    [
+        ("penguins", (344, 6), "Gorman"),
+        ("auto_mpg", (392, 7), "Quinlan"),
+        ("chickenpox", (522, 20), "Rozemberczki"),
+        ("sachs", (853, 11), "Sachs"),
+    ],
+)
+def test_real_tables(name, shape, credit):
+    load = getattr(datasets, f"load_{name}")
+    plain, framed = load(), load(as_frame=True)
+    assert plain.data.shape == framed.data.shape == shape
+    assert credit in plain.DESCR and "{" not in plain.DESCR
+    assert list(framed.data.columns) == plain.feature_names
+    matrix = pairwise_etic(plain.data)
+    np.testing.assert_allclose(pairwise_etic(framed.data), matrix, atol=1e-6)
+
+
+def test_gaps_and_targets_of_the_penguins():
+    X, y = datasets.load_penguins(return_X_y=True, as_frame=True)
+    assert X.isna().sum().tolist() == [0, 2, 2, 2, 2, 11]
+    assert y.value_counts().tolist() == [152, 124, 68]

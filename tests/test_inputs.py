@@ -462,3 +462,14 @@ def test_a_mixed_frame_is_tested_on_all_its_columns(rng):
         assert fitted(ETICTest, X, y, n_permutations=999).pvalue_ < 0.005
     with pytest.raises(ValueError, match="column 'group' of X is categorical"):
         etic(X, group, metric_x="cosine")
+
+
+def test_a_series_is_told_how_to_become_a_table(pair):
+    with pytest.raises(ValueError, match=r"X\.to_frame\(\)"):
+        AdaptiveTest().fit(pd.Series(pair[1]), pair[1])
+
+
+@pytest.mark.parametrize("Estimator", [ETICTest, AdaptiveTest, ETICProjection])
+def test_weights_in_score_name_the_test_that_takes_them(Estimator, pair):
+    with pytest.raises(TypeError, match="ConditionalTest"):
+        Estimator().fit(*pair).score(*pair, sample_weight=np.ones(50))

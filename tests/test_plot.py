@@ -63,9 +63,9 @@ def test_importing_leaves_matplotlib_alone():
 
 
 @pytest.mark.parametrize("display", DISPLAYS)
-def test_missing_matplotlib_names_the_extra(display, monkeypatch):
+def test_missing_matplotlib_names_the_cure(display, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"sketic\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         display.plot()
 
 
@@ -305,9 +305,48 @@ def test_local_draws_the_named_columns():
     assert (display.ax_.get_xlabel(), display.ax_.get_ylabel()) == ("b", "level")
     assert sorted(texts(display.ax_.get_yticklabels())) == ["high", "low"]
     for column in ("c", 2):
-        with pytest.raises(ValueError, match="x_column must be the name"):
+        with pytest.raises(ValueError, match="x_column must hold column names"):
             draw(ETICTest(), frame, y, x_column=column)
     with pytest.raises(ValueError, match="no coordinates"):
         draw(ETICTest(metric_x="precomputed"), abs(y - y[:, None]), y)
     with pytest.raises(TypeError, match="pass its last step"):
         draw(make_pipeline(ETICTest()), X, y)
+
+
+def test_scores_within_their_noise_look_alike():
+    scores = [[-0.141, -0.139], [-0.140, -0.142]]
+    display = BandwidthDisplay([1, 4], [1, 4], scores, noise=0.5).plot()
+    assert np.ptp(display.image_.norm(np.ravel(scores))) < 0.01
+    assert display.best_ is None
+
+
+def test_a_grid_may_hold_auto(rng):
+    X = rng.normal(size=(60, 3))
+    search = GridSearchCV(ETICSelector(1), {"bandwidth_x": ["auto", 1.0]}, cv=2)
+    display = BandwidthDisplay.from_estimator(search.fit(X, X[:, 0]))
+    assert [t.get_text() for t in display.ax_.get_xticklabels()] == ["1", "auto"]
+
+
+def test_a_selection_is_drawn_in_its_own_order(rng):
+    a, b, noise = rng.normal(size=(3, 300))
+    X = np.column_stack([a, a + noise / 20, b])
+    selector = ETICSelector(3, strategy="nonredundant").fit(X, 2 * a + b)
+    display = FeatureScoresDisplay.from_estimator(selector)
+    assert display.shown_[1] == 2
+    assert "log" in display.ax_.get_xlabel()
+
+
+@pytest.mark.parametrize(("size", "count"), [(79, 79), (400, 134)])
+def test_a_large_matrix_keeps_labels(size, count):
+    display = DependenceMatrixDisplay(np.eye(size)).plot()
+    assert len(display.ax_.get_yticklabels()) == count
+
+
+def test_plural_styles_and_dollar_signs(rng):
+    X = pd.DataFrame({"cost in $^$": rng.choice(["$^ to $5", "$_ up $"], 40)})
+    style = {"edgecolors": "black", "linewidths": 1}
+    display = LocalDependenceDisplay.from_estimator(
+        ETICTest(), X, rng.normal(size=40), scatter_kw=style
+    )
+    display.figure_.canvas.draw()
+    assert display.scatter_.get_edgecolor().tolist() == [[0, 0, 0, 1]]

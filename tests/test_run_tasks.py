@@ -9,7 +9,7 @@ import pytest
 from joblib import parallel_config
 from support import run_tasks
 
-from sketic._utils.parallel import workers_sharing_memory
+from sketic._utils.parallel import Workers, workers_sharing_memory
 
 BACKENDS = ["threading", "loky"]
 
@@ -73,3 +73,9 @@ def test_ctrl_c_leaves_no_worker_computing(backend, tmp_path):
     assert log.stat().st_size == done < n_steps
     with parallel_config(backend=backend):
         assert run_tasks(abs, [-1, -2], n_jobs=2) == [1, 2]
+
+
+def test_required_shared_memory_overrides_a_preference_for_processes():
+    with parallel_config(require="sharedmem"):
+        owners = Workers(2, "processes").map("", lambda _: os.getpid(), range(4))
+    assert set(owners) == {os.getpid()}

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
@@ -393,3 +394,27 @@ def test_views_of_tied_tensors_take_sparse_products(blocks):
         for data in (x, torch.tensor(x))
     )
     assert_allclose(there.null_distribution_, here.null_distribution_, rtol=1e-3)
+
+
+@pytest.mark.parametrize("function", [etic, ETICLoss()])
+def test_torch_func_grad_gives_the_gradient(function):
+    x, y = pair()
+    expected = torch.autograd.grad(function(data := leaf(x), y), data)[0]
+    assert_allclose(torch.func.grad(function)(torch.tensor(x), y), expected)
+
+
+def test_the_loss_takes_a_reversed_array():
+    x, y = pair()
+    assert ETICLoss()(leaf(x), y[::-1]) == ETICLoss()(leaf(x), y[::-1].copy())
+
+
+def test_the_transformers_under_array_api_dispatch(monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    x, y = pair()
+    for Step in (sketic.ETICProjection, sketic.PositiveRandomFeatures):
+        expected = Step(random_state=0).fit_transform(x, y)
+        with sklearn.config_context(array_api_dispatch=True):
+            result = Step(random_state=0).fit_transform(
+                torch.tensor(x), torch.tensor(y)
+            )
+        assert_allclose(result, expected)

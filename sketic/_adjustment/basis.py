@@ -9,12 +9,13 @@ from .._input.columns import Columns
 from .._input.encoding import (
     dense_indicators,
     fill_gaps,
+    n_distinct,
     n_indicators,
     ranks,
     row_codes,
 )
 from .._input.survey import Survey
-from .._marginal.shapes import cosines, tamed, to_unit
+from .._marginal.shapes import blended, cosines, tamed
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.memory import check_memory
@@ -62,11 +63,8 @@ class Basis:
         self.ranks, scaled = ranks(self.numbers), tamed(self.numbers)
         values, scores = map(survey.standardised, (scaled, ndtri(self.ranks)))
         self.linear = np.hstack([values, few])
-        # Half way between values and ranks, neither a tail nor the middle is crowded.
-        self.places = ((scaled + to_unit(self.ranks)) / 2).T.astype(
-            np.float32, order="C"
-        )
-        steps = np.count_nonzero(np.diff(np.sort(self.places)), axis=1)
+        self.places = blended(scaled, self.ranks)
+        steps = n_distinct(self.places.T) - 1
         self.n_own_waves = np.minimum(2 * steps * (steps > 1), self.n_waves).tolist()
         few_owners, self._given = owners[is_few], given
         self.levels = [few.T[few_owners == owner] for owner in np.unique(few_owners)]

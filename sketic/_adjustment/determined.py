@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._input.encoding import ranks
+from .._input.encoding import n_distinct, ranks
 from .._marginal.shapes import to_unit
 from .._utils.arrays import Array
 from .basis import Basis
@@ -52,7 +52,7 @@ def _is_curve(places: Array, values: Array) -> Array:
     """Whether each column of values is a function of the rising places."""
     is_new, changes = np.diff(places) > 0, np.diff(values, axis=0) != 0
     is_single = ~changes[~is_new].any(axis=0)
-    n_values = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    n_values = n_distinct(values)
     has_steps = (changes.sum(axis=0) <= 3 * n_values) & (4 * n_values <= len(places))
     places, values = (each[np.append(True, is_new)] for each in (places, values))
     if len(places) < 6 * _STRIDE:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from .._input.encoding import ranks
-from .._marginal.shapes import cosines, to_unit
+from .._marginal.shapes import blended, cosines, to_unit
 from .._utils.arrays import Array
 from .axes import WAVES_ALWAYS, Axes, octaves
 from .basis import Basis
@@ -35,7 +35,7 @@ class Ridges:
 
     def _places_along(self, ways: Array) -> Array:
         lines = to_unit(self._white @ ways).round(9)  # so that equal rows stay equal
-        return ((lines + to_unit(ranks(lines))) / 2).T.astype(np.float32, order="C")
+        return blended(lines, ranks(lines))
 
     def terms(self) -> list[Term]:
         waves = cosines(

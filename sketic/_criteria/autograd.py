@@ -1,5 +1,6 @@
 """ETIC as an operation of torch's autograd. Imported only once a tensor is seen."""
 
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -11,8 +12,10 @@ from .._marginal.distances import squared_distances
 from .._marginal.scale import middle_positive
 from .._marginal.variable import Variable
 from .._solver.iteration import Stop
+from .._solver.ladder import warn_unless
 from .._utils.device import device_of, is_tensor
 from .._utils.memory import check_memory
+from .._utils.threads import blas_threads_for
 from .criteria import Etic
 from .gradient import Side, cost_gradient, point_gradient
 from .sample import Sample
@@ -34,13 +37,38 @@ def _as_result(value: float, X: Any, Y: Any) -> Tensor:
     return torch.tensor(value, dtype=dtype, device=tensors[0].device)
 
 
-def tensor_etic(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bool]:
-    """ETIC with any gradient attached, and whether the solve converged."""
-    options, variables = sample.options, sample.variables
+def tensor_etic(
+    X: Any, Y: Any, prepare: Callable, read: Callable[..., Sample], method: str
+) -> Tensor:
+    """ETIC with any gradient attached. ``read`` makes a sample of two sides."""
     if any(is_tensor(t) and forward_ad.unpack_dual(t)[1] is not None for t in (X, Y)):
         raise NotImplementedError(
             "ETIC has no forward-mode derivative. Use backward()."
         )
+    moves = _needs_gradient(X), _needs_gradient(Y)
+
+    def solve(*sides: Any) -> tuple[Tensor | None, ...]:
+        x, y = (
+            side.detach().requires_grad_(does) if is_tensor(side) else side
+            for side, does in zip(sides, moves, strict=True)
+        )
+        with torch.enable_grad():
+            sample = read(*(prepared := prepare(x, y)))
+            with blas_threads_for(sample.n):
+                value, converged = _linearised(prepared[0], prepared[1], sample, method)
+        warn_unless(converged)
+        if value.requires_grad:
+            value.backward()
+        return value.detach(), *(
+            side.grad if is_tensor(side) else None for side in (x, y)
+        )
+
+    return _Solved.apply(X, Y, solve)[0]
+
+
+def _linearised(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bool]:
+    """A function with ETIC's value and slope here, and whether the solve converged."""
+    options, variables = sample.options, sample.variables
     if not (_needs_gradient(X) or _needs_gradient(Y)):
         number, converged = sample.statistic(Etic, method)
         return _as_result(number, X, Y), converged
@@ -64,29 +92,45 @@ def tensor_etic(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bo
             if gradient is not None:
                 if side.options.metric in _QUADRATIC:
                     gradient = point_gradient(gradient, data.detach())
-                value = value + _Slope.apply(data, gradient)
+                value = value + ((data - data.detach()) * gradient).sum()
     return options.regularization * value.to(zero), result.converged
 
 
-class _Slope(torch.autograd.Function):
-    """0, with a given gradient in ``data``."""
+class _Solved(torch.autograd.Function):
+    """Both gradients come with the value. Under ``torch.func`` too, ``forward`` sees
+    plain tensors, which can be read."""
 
     @staticmethod
-    def forward(ctx: Any, data: Tensor, gradient: Tensor) -> Tensor:
-        ctx.save_for_backward(data, gradient)
-        return data.new_zeros(())
+    def forward(X: Any, Y: Any, solve: Callable) -> tuple[Tensor | None, ...]:
+        return solve(X, Y)
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
-        return outer * _Undifferentiable.apply(*ctx.saved_tensors), None
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.mark_non_differentiable(*filter(is_tensor, output[1:]))
+        sides = (side if is_tensor(side) else None for side in inputs[:2])
+        ctx.save_for_backward(*sides, *output[1:])
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        return *(
+            None
+            if slope is None
+            else outer * _Undifferentiable.apply(slope, *saved[:2])
+            for slope in saved[2:]
+        ), None
 
 
 class _Undifferentiable(torch.autograd.Function):
-    """A gradient that would otherwise pass for constant in ``data``."""
+    """A gradient that would otherwise pass for constant in the data."""
 
     @staticmethod
-    def forward(ctx: Any, data: Tensor, gradient: Tensor) -> Tensor:
-        return gradient.view_as(gradient)
+    def forward(gradient: Tensor, X: Any, Y: Any) -> Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        """It keeps nothing."""
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> None:

@@ -1,5 +1,6 @@
 """The two statistics as plain functions."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .._input.options import Metric, Options
@@ -123,6 +124,7 @@ def hsic(
     bandwidth_y: float = 1.0,
     *,
     random_state: Seed = None,
+    verbose: Verbose = "auto",
     **options: Any,
 ) -> float:
     """Hilbert-Schmidt independence criterion, with the kernels of :func:`etic`.
@@ -131,7 +133,7 @@ def hsic(
     ----------
     X, Y : array-like, DataFrame or sparse matrix
         Paired samples, of shape (n_samples,) or (n_samples, n_columns).
-    {bandwidths, random_state}
+    {bandwidths, random_state, verbose}
     **options
         Any other option of :func:`etic`.
 
@@ -150,24 +152,36 @@ def hsic(
     0.051
     """
     checked = Options.of(bandwidth_x=bandwidth_x, bandwidth_y=bandwidth_y, **options)
-    return evaluate(Hsic, X, Y, checked, random_state)
+    with watched(verbose):
+        return evaluate(Hsic, X, Y, checked, random_state)
 
 
-def evaluate(kind: Kind, X: Any, Y: Any, options: Options, random_state: Seed) -> Any:
-    """The criterion as a float, or ETIC as a tensor if a side is one."""
+def evaluate(
+    kind: Kind,
+    X: Any,
+    Y: Any,
+    options: Options,
+    random_state: Seed,
+    prepare: Callable = lambda *sides: sides,
+) -> Any:
+    """The criterion as a float, or ETIC as a tensor if a side is one.
+
+    Tensors go through ``prepare`` first, and so does their gradient.
+    """
     method = "exact" if options.method == "auto" else options.method
     seed = 0 if method == "exact" and random_state is None else draw_seed(random_state)
-    device = device_of(X, Y)
-    sample = Sample.of(
-        read_pair(X, Y, "XY", is_ranked=options.is_ranked), options, seed, device=device
-    )
-    value: Any
-    with blas_threads_for(sample.n):
-        if kind is Etic and (is_tensor(X) or is_tensor(Y)):
-            from .autograd import tensor_etic
 
-            value, converged = tensor_etic(X, Y, sample, method)
-        else:
-            value, converged = sample.statistic(kind, method)
+    def read(X: Any, Y: Any) -> Sample:
+        device = device_of(X, Y)
+        tables = read_pair(X, Y, "XY", is_ranked=options.is_ranked)
+        return Sample.of(tables, options, seed, device=device)
+
+    if kind is Etic and (is_tensor(X) or is_tensor(Y)):
+        from .autograd import tensor_etic
+
+        return tensor_etic(X, Y, prepare, read, method)
+    sample = read(X, Y)
+    with blas_threads_for(sample.n):
+        value, converged = sample.statistic(kind, method)
     warn_unless(converged)
     return value

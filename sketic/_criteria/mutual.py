@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils import limits
-from .._utils.arrays import Array, slices
+from .._utils.arrays import Array, log_sum_exp, slices
 from .._utils.device import HOST
 from .criteria import Values
 
@@ -180,8 +180,7 @@ class MutualProducts:
             squares, sizes = self.squares(orders[batch]), self._sizes
             spread = _log_factor(self._to_families @ squares, sizes, 4 / np.sqrt(sizes))
             logs = np.vstack([self.evidence(squares), spread + self._log_weights])
-            top = logs.max(axis=0)
-            results.append(top + np.log(np.exp(logs - top).sum(axis=0)))
+            results.append(log_sum_exp(logs))
         return Values(np.concatenate(results), True)
 
 

@@ -13,7 +13,14 @@ import numpy as np
 from .._marginal.kernel_features import rank_for
 from .._marginal.views import COLUMN_VIEWS, GRAPH_VIEWS, Views
 from .._utils import limits
-from .._utils.arrays import Array, DeviceArray, inverse_rows, slices, to_numpy
+from .._utils.arrays import (
+    Array,
+    DeviceArray,
+    inverse_rows,
+    log_sum_exp,
+    slices,
+    to_numpy,
+)
 from .block_products import TURNING, BlockProducts
 from .criteria import Values
 from .view_products import Bank, FeatureProducts, GraphProducts, Moments
@@ -148,9 +155,7 @@ class ViewPairs:
     def values(
         self, orders: DeviceArray, error: float = 0, *, single: bool = False
     ) -> Values:
-        scores = self.weighted(self.z_scores(orders))
-        top = scores.max(axis=0)
-        return Values(top + np.log(np.exp(scores - top).sum(axis=0)), True)
+        return Values(log_sum_exp(self.weighted(self.z_scores(orders))), True)
 
     def column_scores(self, pair: Pair, side: int) -> Array | None:
         """Each column's z-score against the other side's view, if its own can tell."""

@@ -92,9 +92,8 @@ class ConditionalTest(PermutationTest):
     Attributes
     ----------
     pvalue_ : float
-        It is 1, with a warning, if ``given`` determines ``X`` or ``y``. It has no
-        floor: where no permutation reaches the statistic, it is the asymptotic one if
-        smaller.
+        It is 1, with a warning, if ``given`` determines ``X`` or ``y``. Where no
+        permutation reaches the statistic, it is the asymptotic one if that is smaller.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``. Where the test is
         exact, they are those of :class:`AdaptiveTest`.

@@ -24,7 +24,8 @@ _PHRASES = {
 }
 # The bandwidth at which a plain test on ranks comes nearest to each view.
 _BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "finest": 0.02, "near": 0.02, "local": 0.02}
-_MOST_COLUMNS = 5
+NO_EVIDENCE = "no evidence of dependence"
+MOST_COLUMNS = 5  # that a finding names
 _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
 
 
@@ -76,7 +77,7 @@ def _leading_columns(statistic: ViewPairs, pair: Pair, side: int) -> list[Any]:
     scores = np.ones(1) if table.width == 1 else statistic.column_scores(pair, side)
     if scores is None:
         return []
-    best = np.argsort(-scores.round(3), kind="stable")[:_MOST_COLUMNS]
+    best = np.argsort(-scores.round(3), kind="stable")[:MOST_COLUMNS]
     best = best[scores[best] > max(_LEAST_SHARE * scores.max(), 0)].tolist()
     return table.names(best)
 
@@ -86,7 +87,7 @@ def summary_rows(
 ) -> dict[str, str]:
     """The best row of ``results_`` in words."""
     if not is_found:
-        return {"finding": "no evidence of dependence"}
+        return {"finding": NO_EVIDENCE}
     best = int(results["statistic"].argmax())
     rows = {"finding": str(results["finding"][best])}
     for name, width in zip("Xy", widths, strict=True):

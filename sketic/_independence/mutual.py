@@ -29,6 +29,7 @@ from .._utils.parallel import Workers
 from .._utils.progress import watched
 from .._utils.threads import one_blas_thread
 from .base import PermutationTest
+from .findings import NO_EVIDENCE
 
 _MOST_FEATURES = 8  # of each kind, for one variable
 _MOST_VARIABLES = 200  # their pairs have a million terms
@@ -223,7 +224,7 @@ class MutualIndependenceTest(PermutationTest):
 
     def _summary_rows(self) -> dict[str, str]:
         if (self.pvalue_ or 0) > self.alpha:
-            return {"finding": "no evidence of dependence"}
+            return {"finding": NO_EVIDENCE}
         return {"clearest set": ", ".join(map(str, self.results_["variables"][0]))}
 
 

@@ -13,14 +13,13 @@ from .._input.columns import Columns
 from .._null.asymptotic import pvalue_from_log
 from .._null.residual_pairs import Comparison, Effect, Finding
 from .base import BaseTest
-from .findings import phrase
+from .findings import MOST_COLUMNS, phrase
 
 _VIEWS = {
     "shape": "coarse",
     "bends": "coarse",
     "waves": "fine",
 }  # as findings name them
-_MOST_COLUMNS = 5
 
 
 def z_score(comparison: Comparison | None) -> float:
@@ -56,7 +55,7 @@ def warn_determined(cause: str, names: list[str], is_void: bool) -> str:
     """The finding, if nothing is left to test."""
     if not names:
         return ""
-    text = f"{cause} {', '.join(names[:_MOST_COLUMNS])}"
+    text = f"{cause} {', '.join(names[:MOST_COLUMNS])}"
     effect = (
         "Nothing is left to test, so p = 1." if is_void else "The test uses the rest."
     )
@@ -92,7 +91,7 @@ def pair_results(
         by_pair.setdefault(comparison.findings[row].pair, []).append(row)
     for pair, rows in by_pair.items():
         single = [row for row in rows if places[row]]
-        leading = [r for r in single[:_MOST_COLUMNS] if r == single[0] or logs[r] < -3]
+        leading = [r for r in single[:MOST_COLUMNS] if r == single[0] or logs[r] < -3]
         results["test"].append(" and ".join(pair))
         results["finding"].append(describe(comparison.findings[rows[0]], tables))
         results["statistic"].append(statistics[rows[0]])

@@ -107,12 +107,11 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     marginals : {"raw", "rank", "block_rank"}, default="raw"
         Whether numeric columns are used as they are, ranked, or ranked within blocks.
     metric_x, metric_y, scale_x, scale_y, regularization
-        As in :func:`etic`. The permutation p-value is valid for every metric.
+        As in :func:`etic`. No metric makes a permutation p-value too small.
     method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
-        ``"auto"`` is exact unless permuting would be slow: above about 1,000 rows
-        with several columns on both sides, 20,000 rows of one column, or 100 rows
-        with outliers that stall the solver. Then it takes kernel features, and ETIC
-        its second-order term.
+        ``"auto"`` is exact while permuting is quick: for ETIC, up to about 100 rows
+        with several columns on both sides or 600 with one, and without far outliers.
+        Then it takes kernel features, and ETIC its second-order term.
     n_components, tol, max_iter
         As in :func:`etic`.
     {memory_limit}

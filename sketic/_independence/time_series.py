@@ -24,6 +24,7 @@ from .._utils.memory import check_memory
 from .._utils.progress import Verbose, watched
 from .._utils.threads import blas_threads_for
 from .base import BaseTest
+from .findings import NO_EVIDENCE
 from .residual_results import (
     describe,
     determined_names,
@@ -208,7 +209,7 @@ class TimeSeriesTest(BaseTest):
             else {}
         )
         if self._void or (self.pvalue_ or 0) > self.alpha:
-            return rows | {"finding": self._void or "no evidence of dependence"}
+            return rows | {"finding": self._void or NO_EVIDENCE}
         lag = self.best_lag_
         lead = f"{lag} ({'X' if lag > 0 else 'y'} leads)" if lag else "0"
         row = self.results_["lag"] == lag

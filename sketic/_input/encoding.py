@@ -35,6 +35,11 @@ def row_codes(values: Matrix) -> Array:
     return codes
 
 
+def n_distinct(values: Array) -> Array:
+    """In each column of a table without gaps."""
+    return 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+
+
 def ranks(values: Matrix) -> Matrix:
     """Each column as (mean rank - 1/2) / the number of its values. Gaps stay NaN.
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from .._utils.arrays import Array, to_dense
 from .blocks import centred_within
 from .columns import Columns
-from .encoding import fill_gaps, ranks
+from .encoding import fill_gaps, n_distinct, ranks
 from .frames import index_of
 
 _MOST_ROWS, _MOST_COLUMNS = 5000, 20  # that are looked at
@@ -114,7 +114,7 @@ def _is_sorted(values: Array) -> bool:
     """Whether a column rises or falls throughout, or has each value in one run."""
     steps = np.sign(np.diff(values, axis=0))
     n_steps = np.count_nonzero(steps, axis=0)
-    n_values = 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
+    n_values = n_distinct(values)
     is_grouped = (n_steps < n_values) & (2 * n_values < len(values))
     is_monotone = np.abs(steps.sum(axis=0)) > 0.95 * n_steps
     return bool((is_monotone | is_grouped & (n_steps > 0)).any())

@@ -47,6 +47,12 @@ def to_unit(values: Array) -> Array:
     return halves / np.maximum(halves.max(axis=0), 1e-300)
 
 
+def blended(values: Array, ranks: Array) -> Array:
+    """Half way between values on [0, 1] and their ranks, neither a tail nor the middle
+    is crowded. As (columns, rows)."""
+    return ((values + to_unit(ranks)) / 2).T.astype(np.float32, order="C")
+
+
 def tamed(values: Array) -> Array:
     """Each column on [0, 1], with any wild cell pulled in first."""
     ordered, count = np.sort(values, axis=0) / 4, max(len(values) // 50, 1)

@@ -66,8 +66,8 @@ def etic_classif(
         Minus the base-10 logarithm of the p-value, down to a p-value of 1e-4. From 1e-8
         on, they follow the effect size instead.
     pvalues : ndarray of shape (n_features,)
-        1 for a constant or an identifier. They have no floor, so they suit
-        ``SelectFdr`` over thousands of columns.
+        1 for a constant or an identifier. No number of permutations bounds them, so
+        they suit ``SelectFdr`` over thousands of columns.
 
     See Also
     --------

@@ -98,8 +98,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         Minus the base-10 logarithm of each column's own p-value, down to a p-value of
         1e-4. From 1e-8 on, they follow the effect size instead.
     statistics_ : ndarray of shape (n_features,)
-        Each column's ETIC with the target. After a regression on ``given``, or with
-        weights, its effect size.
+        Each column's ETIC with the target; with blocks, the second-order term that the
+        p-values test. After a regression on ``given``, or with weights, its effect
+        size.
     pvalues_ : ndarray of shape (n_features,)
         Each column's own, in every strategy. 1 for a constant or an identifier.
     ranking_ : ndarray of shape (n_features,)

@@ -26,7 +26,7 @@ from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_choice, check_count, draw_seed
 from .._utils.docs import documented
-from .._utils.estimator import SupervisedEstimator, checked_numbers
+from .._utils.estimator import SupervisedEstimator, checked_numbers, refuse_metadata
 from .._utils.progress import Verbose, watched
 from .._utils.threads import one_blas_thread
 
@@ -198,7 +198,7 @@ class ETICProjection(
         X = checked_numbers(self, X, dtype=np.float64, reset=False)
         return (X - self.mean_) @ self.components_.T
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, **unsupported: Any) -> float:
         """The z-score of ETIC between ``transform(X)`` and ``y``, both ranked.
 
         Parameters
@@ -207,8 +207,9 @@ class ETICProjection(
             Rows that ``fit`` has not seen.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Their target.
-        {returns_z_score}
+        {unsupported, returns_z_score}
         """
+        refuse_metadata(self, unsupported)
         projected = read_columns(self._project(X), "X")
         target = read_beside(y, "y", X, projected)
         target = reread_target(target, self._is_class)

@@ -93,6 +93,12 @@ def inverse_rows(orders: DeviceArray) -> DeviceArray:
     return positions.reshape(count, n)
 
 
+def log_sum_exp(logs: Array) -> Array:
+    """Down the rows. SciPy's checks would take longer than a batch of orders."""
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
+
+
 def tied_levels(values: Array, tolerance: float) -> Array:
     """Rising whole numbers, equal for neighbours within a relative tolerance."""
     order = np.argsort(values)

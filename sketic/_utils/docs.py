@@ -86,6 +86,16 @@ X : ndarray of shape (n_samples, n_features)
     One variable.
 y : ndarray of shape (n_samples,)
     The other variable.
+[return_X_y] return_X_y : bool, default=False
+    Whether to return just ``(data, target)``.
+[as_frame] as_frame : bool, default=False
+    Whether to return pandas objects instead of arrays.
+[returns_bunch]
+Returns
+-------
+Bunch
+    As scikit-learn's loaders give: ``data``, ``feature_names``, any ``target``, and
+    ``DESCR``. With ``as_frame``, ``frame`` has all the columns.
 [ax] ax : matplotlib Axes, default=None
     Where to draw. None makes a new figure.
 [colorbar] colorbar : bool, default=True

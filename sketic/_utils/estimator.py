@@ -59,9 +59,10 @@ def refuse_metadata(estimator: Any, metadata: dict[str, Any]) -> None:
 def require_table(X: Any, cure: str = "") -> None:
     """Estimators take 2-D input only, as scikit-learn's do."""
     if len(X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape) == 1:
+        way = "X.to_frame()" if hasattr(X, "to_frame") else "np.reshape(X, (-1, 1))"
         raise ValueError(
             "Expected a 2D array for X, got a 1D array or rows of unequal length. "
-            f"Reshape your data with np.reshape(X, (-1, 1)) if it is one column{cure}."
+            f"Reshape your data with {way} if it is one column{cure}."
         )
 
 

@@ -53,9 +53,9 @@ def _call(job: _Job, task: Any) -> Any:
         del _worker.job
 
 
-def _chosen_backend() -> Any:
+def _configured(name: str) -> Any:
     with parallel_config() as config:
-        return config["backend"]
+        return config[name]
 
 
 def _runs_here(n_jobs: int | None) -> bool:
@@ -67,7 +67,7 @@ def workers_sharing_memory(n_jobs: int | None) -> int:
     """How many tasks run at once here, or in one worker process of a Dask cluster."""
     if _runs_here(n_jobs):
         return 1
-    if client := getattr(_chosen_backend(), "client", None):
+    if client := getattr(_configured("backend"), "client", None):
         return max(client.nthreads().values(), default=1)
     return effective_n_jobs(n_jobs)
 
@@ -110,7 +110,7 @@ class Workers:
                 results.append(job.run(task))
                 advance(size)
             return results
-        backend = _chosen_backend()
+        backend = _configured("backend")
         if client := getattr(backend, "client", None):
             # Scattered data would die with its worker. Dask can rebuild a result.
             with warnings.catch_warnings():
@@ -126,7 +126,8 @@ class Workers:
         )
         try:
             if getattr(backend, "supports_return_generator", True):
-                parallel = Parallel(n_jobs, prefer=self.prefer, return_as="generator")
+                prefer = None if _configured("require") == "sharedmem" else self.prefer
+                parallel = Parallel(n_jobs, prefer=prefer, return_as="generator")
                 stream = parallel(calls)
             for result, size in zip(stream, sizes, strict=True):
                 results.append(result)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._independence.adaptive import AdaptiveTest
+from .._utils.checks import is_number
 from .._utils.docs import documented
 from ._base import Display, Style, annotate, styled
 
@@ -24,13 +25,17 @@ class BandwidthDisplay(Display):
         NaN where a pair was not tried.
     score_name : str, default="score"
         The label of the colour bar.
+    noise : float, default=0.0
+        The standard error of a score. The colours span at least six of them, and the
+        best score is outlined only if it lies over one above the worst.
 
     Attributes
     ----------
     image_ : matplotlib AxesImage
         The heat map.
     best_ : matplotlib Line2D or None
-        The outline of the highest score; None if several share it.
+        The outline of the highest score; None if several share it, or if all
+        lie within the noise.
     colorbar_ : matplotlib Colorbar or None
         Its scale.
     {figure}
@@ -52,6 +57,7 @@ class BandwidthDisplay(Display):
     scores: Any
     _: KW_ONLY
     score_name: str = "score"
+    noise: float = 0.0
 
     @classmethod
     def from_estimator(
@@ -70,7 +76,7 @@ class BandwidthDisplay(Display):
             The step to draw, if the bandwidths of more than one were searched.
         {plot_options, returns_display}
         """
-        points, scores, score_name = _searched(estimator)
+        points, scores, score_name, noise = _searched(estimator)
         xs, ys = ([_bandwidth(point, side, step) for point in points] for side in "xy")
         if set(xs + ys) == {None}:
             names = sorted(set().union(*points))
@@ -78,11 +84,12 @@ class BandwidthDisplay(Display):
                 "estimator must have searched bandwidth_x or bandwidth_y"
                 f"{f' of step={step!r}' if step else ''}; it searched {names}."
             )
-        columns, rows = (sorted(set(side), key=lambda r: r or 0) for side in (xs, ys))
+        columns, rows = (sorted(set(side), key=_place) for side in (xs, ys))
         table = np.full((len(rows), len(columns)), np.nan)
         cells = [rows.index(y) for y in ys], [columns.index(x) for x in xs]
         np.fmax.at(table, cells, scores)
-        return cls(columns, rows, table, score_name=score_name).plot(**plot_options)
+        display = cls(columns, rows, table, score_name=score_name, noise=noise)
+        return display.plot(**plot_options)
 
     def plot(
         self, ax: Any = None, *, colorbar: bool = True, image_kw: Style = None
@@ -97,13 +104,16 @@ class BandwidthDisplay(Display):
         {returns_display}
         """
         ax, scores = self._axes(ax), np.asarray(self.scores, float)
-        self.image_ = ax.imshow(
-            scores, **styled(image_kw, origin="lower", aspect="auto")
-        )
+        high = np.nanmax(scores, initial=-np.inf)
+        low = np.nanmin(scores, initial=np.inf)
+        style: dict[str, Any] = {"origin": "lower", "aspect": "auto"}
+        if 0 <= high - low < 6 * self.noise:
+            style |= {"vmin": low, "vmax": low + 6 * self.noise}
+        self.image_ = ax.imshow(scores, **styled(image_kw, **style))
         annotate(self.image_, scores)
         self.best_ = self.colorbar_ = None
-        best = np.argwhere(scores == np.nanmax(scores, initial=-np.inf))
-        if len(best) == 1:
+        best = np.argwhere(scores == high)
+        if len(best) == 1 and high - low >= self.noise:
             corners = (
                 best + np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) / 2
             )
@@ -114,7 +124,7 @@ class BandwidthDisplay(Display):
             (ax.xaxis, self.bandwidths_x),
             (ax.yaxis, self.bandwidths_y),
         ):
-            labels = ["fixed" if value is None else f"{value:.3g}" for value in values]
+            labels = [f"{v:.3g}" if is_number(v) else str(v or "fixed") for v in values]
             axis.set_ticks(range(len(labels)), labels)
         ax.set(xlabel="bandwidth_x", ylabel="bandwidth_y")
         if colorbar:
@@ -124,15 +134,17 @@ class BandwidthDisplay(Display):
         return self
 
 
-def _searched(estimator: Any) -> tuple[list[dict[str, Any]], Any, str]:
-    """Each candidate's parameters and score, and what the score is."""
+def _place(bandwidth: Any) -> float:
+    """Words, such as "auto", go after the numbers."""
+    return bandwidth if is_number(bandwidth) else np.inf
+
+
+def _searched(estimator: Any) -> tuple[list[dict[str, Any]], Any, str, float]:
+    """Each candidate's parameters and score, what the score is, and its noise."""
     check_is_fitted(estimator)
     if isinstance(estimator, AdaptiveTest):
-        return (
-            list(estimator.results_["params"]),
-            estimator.results_["z_score"],
-            "z-score",
-        )
+        results = estimator.results_
+        return list(results["params"]), results["z_score"], "z-score", 1.0
     if not hasattr(estimator, "cv_results_"):
         raise TypeError(
             "estimator must be a fitted GridSearchCV or AdaptiveTest; got "
@@ -145,10 +157,13 @@ def _searched(estimator: Any) -> tuple[list[dict[str, Any]], Any, str]:
             "estimator was scored by several metrics, so its refit must name the one "
             f"to draw; got refit={metric!r}."
         )
-    return results["params"], results[f"mean_test_{metric}"], f"mean test {metric}"
+    spread = np.median(np.nan_to_num(results[f"std_test_{metric}"]))
+    noise = spread / np.sqrt(max(estimator.n_splits_ - 1, 1))
+    name = f"mean test {metric}"
+    return results["params"], results[f"mean_test_{metric}"], name, float(noise)
 
 
-def _bandwidth(point: dict[str, Any], side: str, step: str | None) -> float | None:
+def _bandwidth(point: dict[str, Any], side: str, step: str | None) -> Any:
     ending = f"__{step}__bandwidth_{side}" if step else f"__bandwidth_{side}"
     names = [name for name in point if f"__{name}".endswith(ending)]
     if len(names) > 1:

@@ -11,7 +11,10 @@ Style = dict[str, Any] | None
 _SHORT_NAMES = {
     "c": "color",
     "ec": "edgecolor",
+    "edgecolors": "edgecolor",
     "fc": "facecolor",
+    "facecolors": "facecolor",
+    "linewidths": "linewidth",
     "ls": "linestyle",
     "lw": "linewidth",
     "ms": "markersize",
@@ -24,8 +27,7 @@ def pyplot() -> Any:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError(
-            "sketic.plot needs matplotlib. Install the plot extra: "
-            "pip install 'sketic[plot]'."
+            "sketic.plot needs matplotlib. Install it: pip install matplotlib."
         ) from error
     return plt
 
@@ -74,5 +76,9 @@ def checked_names(feature_names: Any, count: int) -> Array:
             f"feature_names must hold one name for each of the {count} features; got "
             f"{len(feature_names)}."
         )
-    # Matplotlib would read text between dollar signs as mathematics.
-    return np.array([str(name).replace("$", r"\$") for name in feature_names])
+    return np.array(list(map(as_text, feature_names)))
+
+
+def as_text(name: Any) -> str:
+    """Matplotlib would read text between dollar signs as mathematics."""
+    return str(name).replace("$", r"\$")

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._selection.functions import etic_classif, etic_regression
+from .._selection.selector import ETICSelector
 from .._utils.checks import check_count
 from .._utils.docs import documented
 from ._base import Display, Style, checked_names, styled
+
+_OWN_FUNCTIONS = etic_classif, etic_regression
+_EVIDENCE = "evidence from the column alone (about −log₁₀ p)"
 
 
 @documented
@@ -24,6 +29,10 @@ class FeatureScoresDisplay(Display):
         Which features were selected; None means all.
     feature_names : array-like of shape (n_features,), default=None
         None gives ``x0``, ``x1`` and so on.
+    ranking : array-like of shape (n_features,), default=None
+        The order of the bars, from the lowest rank. None goes by the scores.
+    score_name : str, default="score"
+        The label of the axis.
 
     Attributes
     ----------
@@ -47,12 +56,14 @@ class FeatureScoresDisplay(Display):
     _: KW_ONLY
     support: Any = None
     feature_names: Any = None
+    ranking: Any = None
+    score_name: str = "score"
 
     @classmethod
     def from_estimator(
         cls, estimator: Any, *, feature_names: Any = None, **plot_options: Any
     ) -> "FeatureScoresDisplay":
-        """Draw the scores of a fitted selector.
+        """Draw the scores of a fitted selector, in the order in which it chose.
 
         Parameters
         ----------
@@ -70,10 +81,16 @@ class FeatureScoresDisplay(Display):
             )
         if feature_names is None:
             feature_names = getattr(estimator, "feature_names_in_", None)
+        function = getattr(estimator, "score_func", None)
+        function = getattr(function, "func", function)  # of a partial
+        is_own = isinstance(estimator, ETICSelector) or function in _OWN_FUNCTIONS
+        name = f"score by {getattr(function, '__name__', type(estimator).__name__)}"
         return cls(
             estimator.scores_,
             support=estimator.get_support(),
             feature_names=feature_names,
+            ranking=getattr(estimator, "ranking_", None),
+            score_name=_EVIDENCE if is_own else name,
         ).plot(**plot_options)
 
     def plot(
@@ -96,8 +113,9 @@ class FeatureScoresDisplay(Display):
         support = np.ones(len(scores), bool)
         if self.support is not None:
             support = np.asarray(self.support, bool)
-        shown = np.lexsort((-scores, ~support))[:max_features]
-        shown = self.shown_ = shown[np.argsort(-scores[shown], kind="stable")]
+        places = -scores if self.ranking is None else np.asarray(self.ranking)
+        shown = np.lexsort((places, ~support))[:max_features]
+        shown = self.shown_ = shown[np.argsort(places[shown], kind="stable")]
         edge = 1.2 * np.abs(scores[np.isfinite(scores)]).max(initial=0) or 1.0
         ax = self._axes(ax, (6.4, 1.2 + 0.22 * len(shown)))
         self.bars_ = ax.barh(
@@ -113,7 +131,7 @@ class FeatureScoresDisplay(Display):
         if len(legend) > 1:
             ax.legend(legend.values(), legend, loc="lower right")
         ax.set_yticks(range(len(shown)), names[shown])
-        ax.set(xlabel="score", ylim=(len(shown) - 0.4, -0.6))
+        ax.set(xlabel=self.score_name, ylim=(len(shown) - 0.4, -0.6))
         if len(shown) < len(scores):
             ax.set_ylabel(f"{len(shown)} of {len(scores):,} features")
         return self

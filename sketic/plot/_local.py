@@ -19,7 +19,7 @@ from .._utils.arrays import Array
 from .._utils.checks import draw_seed
 from .._utils.docs import documented
 from .._utils.threads import blas_threads_for
-from ._base import Display, Style, styled
+from ._base import Display, Style, as_text, styled
 
 
 @documented
@@ -144,7 +144,7 @@ class LocalDependenceDisplay(Display):
         )
         x, y = _positions(self.x, ax.xaxis), _positions(self.y, ax.yaxis)
         self.scatter_ = ax.scatter(x, y, c=values, **style)
-        ax.set(xlabel=self.x_name, ylabel=self.y_name)
+        ax.set(xlabel=as_text(self.x_name), ylabel=as_text(self.y_name))
         self.colorbar_ = None
         if colorbar:
             self.colorbar_ = ax.figure.colorbar(
@@ -162,7 +162,7 @@ def _positions(values: Any, axis: Any) -> Array:
     if values.dtype.kind not in "OSU":
         return values
     labels, codes = np.unique(values.astype(str), return_inverse=True)
-    axis.set_ticks(range(len(labels)), labels)
+    axis.set_ticks(range(len(labels)), list(map(as_text, labels)))
     rng = np.random.default_rng(ord(axis.axis_name))
     return codes + rng.uniform(-0.25, 0.25, len(codes))
 
@@ -186,18 +186,10 @@ def _coordinate(
     data: Any, columns: Columns, column: int | str, option: str
 ) -> tuple[Array, str]:
     """One column's values and name; categories keep their own labels."""
-    width, labels = columns.width, columns.labels or []
-    position = (
-        labels.index(column) if isinstance(column, str) and column in labels else column
-    )
-    if not (isinstance(position, int | np.integer) and -width <= position < width):
-        raise ValueError(
-            f"{option} must be the name of a column of {columns.name}, or a position "
-            f"below {width}; got {column!r}."
-        )
+    position, labels = int(columns.positions([column], option)[0]), columns.labels
     name = labels[position] if labels else getattr(data, "name", None)
     if name is None or name == "":
-        name = columns.describe(int(position))
+        name = columns.describe(position)
     if columns.categorical[position]:
         table = np.asarray(data, dtype=object).reshape(len(columns), -1)
         return table[:, position].astype(str), str(name)

@@ -10,9 +10,9 @@ from scipy.spatial.distance import squareform
 from .._selection.matrix import pairwise_etic
 from .._utils.arrays import Array
 from .._utils.docs import documented
-from ._base import Display, Style, annotate, checked_names, styled
+from ._base import Display, Style, annotate, checked_names, pyplot, styled
 
-_MOST_NAMES = 60
+_MOST_NAMES = 150  # past it, only every so many columns are named
 _MOST_LEAVES_TO_ORDER = 500  # the best order of the leaves takes cubic time
 
 
@@ -26,7 +26,7 @@ class DependenceMatrixDisplay(Display):
     matrix : array-like of shape (n_features, n_features)
         Symmetric, with values in [0, 1].
     feature_names : array-like of shape (n_features,), default=None
-        None gives ``x0``, ``x1`` and so on. Over 60 names are not drawn.
+        None gives ``x0``, ``x1`` and so on. Of over 150, some are drawn.
 
     Attributes
     ----------
@@ -118,19 +118,25 @@ class DependenceMatrixDisplay(Display):
         size = len(matrix)
         names = checked_names(self.feature_names, size)
         order = self.order_ = _clustered(matrix) if cluster else np.arange(size)
-        side = max(5.5, 2 + 0.17 * size) if size <= _MOST_NAMES else 7
+        side = float(np.clip(2 + 0.17 * size, 5.5, 16))
         ax, matrix = self._axes(ax, (side + 1, side)), matrix[np.ix_(order, order)]
         self.image_ = ax.imshow(
             matrix, **styled(image_kw, cmap="Blues", vmin=0, vmax=1)
         )
         annotate(self.image_, matrix)
-        ticks = np.arange(size if size <= _MOST_NAMES else 0)
-        ax.set_xticks(ticks, names[order[ticks]], rotation=90)
-        ax.set_yticks(ticks, names[order[ticks]])
+        ticks = np.arange(0, size, -(-size // _MOST_NAMES))
+        # In points: as large as fits a row of these axes, whoever made them.
+        height = 72 * ax.bbox.height / ax.figure.dpi
+        font = min(pyplot().rcParams["font.size"], 0.9 * height / len(ticks))
+        ax.set_xticks(ticks, names[order[ticks]], rotation=90, fontsize=font)
+        ax.set_yticks(ticks, names[order[ticks]], fontsize=font)
         self.colorbar_ = None
         if colorbar:
             self.colorbar_ = ax.figure.colorbar(
-                self.image_, ax=ax, label="normalised ETIC", shrink=0.8
+                self.image_,
+                ax=ax,
+                label="dependence (0 is none, 1 is full)",
+                shrink=0.8,
             )
         return self
 

@@ -9,23 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import ortho_group
 
-from ._utils.arrays import Array
-from ._utils.checks import Seed, check_count, check_positive, draw_seed, is_number
-from ._utils.docs import documented
-
-__all__ = [
-    "make_checkerboard",
-    "make_circle",
-    "make_cross",
-    "make_gaussian_sign",
-    "make_independent",
-    "make_linear",
-    "make_multiplicative_noise",
-    "make_parabola",
-    "make_sine",
-    "make_spiral",
-    "make_subspace",
-]
+from .._utils.arrays import Array
+from .._utils.checks import Seed, check_count, check_positive, draw_seed, is_number
+from .._utils.docs import documented
 
 
 def _start(
