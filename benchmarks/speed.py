@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from functools import partial
+from itertools import product
 
 import dcor
 import numpy as np
@@ -34,13 +35,19 @@ def permuting(Test, x, y, **options):
     return partial(Test(early_stopping=False, random_state=0, **options).fit, x, y)
 
 
-def peer_tests(x, y, count=999):
-    return {
+def peer_tests(x, y, count=None):
+    """From 2,000 rows they take a tenth of the permutations, and count ten times."""
+    share = 10 if count is None and len(x) >= 2000 else 1
+    count = count or 999 // share
+    calls = {
         "hyppo Hsic": partial(Hsic().test, x, y, reps=count, auto=False),
         "dcor": partial(
             dcor.independence.distance_covariance_test, x, y, num_resamples=count
         ),
     }
+    for call in calls.values():
+        call.share = share
+    return calls
 
 
 def run_python(code):
@@ -60,27 +67,33 @@ def cases(rng, abalone=None):
             published.etic(x, rng.permutation(y)) for _ in range(1000)
         ]
     }
-    yield "ETICTest, 200 x 5", permuting(sketic.ETICTest, x, y), peers, 20
+    exact = permuting(sketic.ETICTest, x, y, method="exact")
+    yield "ETICTest, 200 x 5, exact", exact, peers, 20
 
-    for name, slope in (("independent", 0), ("dependent", 0.5)):
-        for Test, n, width, marginals, wanted, target in (
-            (sketic.ETICTest, 200, 5, "raw", ["hyppo Hsic"], 2),
-            (sketic.ETICTest, 64, 768, "raw", ["hyppo Hsic"], 2),
-            (sketic.ETICTest, 1000, 1, "raw", ["dcor"], 2),
-            (sketic.ETICTest, 1000, 1, "rank", ["dcor"], 10),
-            *(
-                (sketic.HSICTest, n, width, "raw", ["hyppo Hsic", "dcor"], 2)
-                for n in (200, 1000)
-                for width in (1, 5)
-            ),
-        ):
-            x, y = sample(rng, n, width, slope)
-            if len(wanted) > 1:  # time only the faster peer in full
-                trials = peer_tests(x, y, 20)
-                wanted = [min(wanted, key=lambda peer: seconds(trials[peer], 0.5))]
-            work = f"{Test.__name__}, {n} x {width}, {marginals}, {name}"
-            ours = permuting(Test, x, y, marginals=marginals)
-            yield work, ours, {wanted[0]: peer_tests(x, y)[wanted[0]]}, target
+    for n, width in product((200, 500, 1000, 2000, 5000), (1, 5)):
+        x, y = sample(rng, n, width, 0)
+        ours = partial(sketic.ETICTest(random_state=0).fit, x, y)
+        peers = {"dcor": peer_tests(x, y)["dcor"]}
+        yield f"ETICTest(), {n} x {width}", ours, peers, 0.5 if n < 2000 else 5
+
+    for Test, n, width, marginals, wanted, target in (
+        (sketic.ETICTest, 200, 5, "raw", ["hyppo Hsic"], 2),
+        (sketic.ETICTest, 64, 768, "raw", ["hyppo Hsic"], 2),
+        (sketic.ETICTest, 1000, 1, "raw", ["dcor"], 2),
+        (sketic.ETICTest, 1000, 1, "rank", ["dcor"], 10),
+        *(
+            (sketic.HSICTest, n, width, "raw", ["hyppo Hsic", "dcor"], 2)
+            for n in (200, 1000)
+            for width in (1, 5)
+        ),
+    ):
+        x, y = sample(rng, n, width, 0.5)
+        if len(wanted) > 1:  # time only the faster peer in full
+            trials = peer_tests(x, y, 20)
+            wanted = [min(wanted, key=lambda peer: seconds(trials[peer], 0.5))]
+        work = f"{Test.__name__}, {n} x {width}, {marginals}"
+        ours = permuting(Test, x, y, marginals=marginals)
+        yield work, ours, {wanted[0]: peer_tests(x, y)[wanted[0]]}, target
 
     for n, width, target in ((200, 1000, 40), (1000, 200, 100), (10_000, 200, 100)):
         X = rng.normal(size=(n, width))
@@ -124,8 +137,11 @@ def cases(rng, abalone=None):
         )
 
     x, y = sample(rng, 500, 5, 0)
-    one, two = (permuting(sketic.ETICTest, x, y, n_jobs=n_jobs) for n_jobs in (1, 2))
-    yield "ETICTest, 500 x 5, n_jobs=2", two, {"n_jobs=1": one}, 1.7
+    one, two = (
+        permuting(sketic.ETICTest, x, y, method="exact", n_jobs=n_jobs)
+        for n_jobs in (1, 2)
+    )
+    yield "ETICTest, 500 x 5, exact, n_jobs=2", two, {"n_jobs=1": one}, 1.7
 
     for n, width, target in (
         (200, 1, 2),
@@ -171,7 +187,10 @@ def main():
             if arguments.only not in work:
                 continue
             ((peer, theirs),) = peers.items()
-            own, other = seconds(ours, 3), seconds(theirs, 3)
+            own, other = (
+                seconds(ours, 1.5),
+                seconds(theirs, 2) * getattr(theirs, "share", 1),
+            )
             print(
                 f"{work:44}{own:9.4f}s  {peer:26}{other:9.3f}s{other / own:8.2f}"
                 f"{target:8.4g}  {verdict(other / own >= target)}",

@@ -38,6 +38,7 @@ for county in ("PEST", "BARANYA"):
     axes[county].set_title(
         f"{county.title()}: correlation {correlation:.2f}, p = {test.pvalue_:.2g}"
     )
+axes["BARANYA"].set_ylim(axes["PEST"].get_ylim())
 plt.show()
 
 # %%
