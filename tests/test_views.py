@@ -343,3 +343,9 @@ def test_remote_rows_do_not_stretch_the_second_orders_null(width, rng):
     nulls = expanded.null_distribution_, exact.null_distribution_
     assert np.corrcoef(nulls)[0, 1] > 0.9
     assert nulls[0].std() < 1.25 * nulls[1].std()
+
+
+def test_a_flag_is_described_by_its_level(rng):
+    X = rng.normal(size=(200, 1))
+    findings = fitted(AdaptiveTest, X, (X[:, 0] > 0) * 1).results_["finding"]
+    assert all(finding.startswith("the level of y") for finding in findings)

@@ -23,7 +23,7 @@ from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
 from .shape import Shape
 
 _USUAL_STEPS = 6  # that normal data takes at most, and that costs are reckoned for
-_ORDERS_PER_NORM = 30
+_ORDERS_PER_NORM = 30  # a side against itself may cost as much as so many orders
 _LONG_SPAN = 16.0  # in kernel widths; a million normal rows span 10
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "

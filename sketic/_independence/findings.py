@@ -1,5 +1,6 @@
 """The rows of ``results_``: what each pair of views found, in a user's words."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from .._criteria.block_products import TURNING
 from .._criteria.view_pairs import Pair, ViewPairs
+from .._input.columns import Columns
 from .._input.options import DEFAULTS
 from .._null.permutation import PermutationNull
 from .single import CriterionTest, ETICTest, HSICTest
@@ -32,7 +34,10 @@ _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
 def view_results(
     statistic: ViewPairs, null: PermutationNull, alpha: float
 ) -> dict[str, Any]:
-    pairs, tables = statistic.pairs, [side.table for side in statistic.sides]
+    pairs, tables = (
+        statistic.pairs,
+        [_with_flags(side.table) for side in statistic.sides],
+    )
     scores = statistic.z_scores(np.arange(len(tables[0]))[None])
     weighted = statistic.weighted(scores)[:, 0]
     # The best pair answers for the whole test; any other must reach the null alone.
@@ -55,6 +60,15 @@ def view_results(
         "z_score": scores[:, 0],
         "pvalue": pvalues,
     }
+
+
+def _with_flags(table: Columns) -> Columns:
+    """A column of two values has levels, and no spread or shape to speak of."""
+    values = table.values
+    is_flag = ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(
+        axis=0
+    )
+    return replace(table, categorical=table.categorical | is_flag)
 
 
 def phrase(pair: Pair, tables: Any, moderator: str = "the block") -> str:

@@ -1,8 +1,8 @@
 """Ranked columns as marginals on a few nodes, built for many columns at once.
 
 A column with few values, or with categories, has those as its nodes. Any other is
-interpolated onto Gauss-Legendre nodes. A gap is one more node, one median
-distance off the axis of the ranks.
+interpolated onto Gauss-Legendre nodes, and each long run of ties is one more. So is a
+gap, one median distance off the axis of the ranks.
 """
 
 from collections.abc import Iterator

@@ -47,7 +47,9 @@ def null_log_pvalues(
     def enumerate_null(each: Waiting) -> None:
         values, own = sampler.enumerated(each.pattern)
         tails = np.logaddexp.accumulate(own[np.argsort(-values)])
-        counts = n_reaching(values, _lowered(statistics[each.columns], values.max()))
+        counts = n_reaching(
+            values, _lowered(statistics[each.columns], np.exp(own) @ values)
+        )
         logs[each.columns] = tails[np.maximum(counts, 1) - 1]
 
     for key, each in waiting.items():
@@ -72,9 +74,9 @@ def null_log_pvalues(
     return logs
 
 
-def _lowered(observed: Array, typical: Any) -> Array:
+def _lowered(observed: Array, mean: Any) -> Array:
     """So that a null value which ties but for rounding reaches it."""
-    return observed * (1 - _TIE) - 1e-9 * typical - ROUNDING
+    return observed * (1 - _TIE) - 1e-6 * mean - ROUNDING
 
 
 def _batches(waiting: dict[bytes, Waiting]) -> Iterator[dict[bytes, Waiting]]:
@@ -136,7 +138,7 @@ class ColumnNull(SampledNull):
         super().record(results)
         draws, observed = self.draws, self.observed[self._places]
         owners, means = np.arange(len(self._sizes)).repeat(self._sizes), draws.mean(0)
-        least = _lowered(observed, 1e3 * means[owners])
+        least = _lowered(observed, means[owners])
         if self.is_raw and self.sampler.target.blocks is not None:
             # Raw columns keep the blocks' trend, which an effect against it lowers.
             draws, least = (
