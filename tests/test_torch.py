@@ -418,3 +418,12 @@ def test_the_transformers_under_array_api_dispatch(monkeypatch):
                 torch.tensor(x), torch.tensor(y)
             )
         assert_allclose(result, expected)
+
+
+def test_a_scaled_loss_keeps_small_gradients_in_half_precision():
+    x, y = pair()
+    half = leaf(1e4 * x.clip(-3, 3), torch.float16)
+    full = half.detach().float().requires_grad_()
+    for data in (half, full):
+        (2**14 * etic(data, y)).backward()
+    assert_allclose(half.grad.float(), full.grad, rtol=2e-3, atol=1e-7)

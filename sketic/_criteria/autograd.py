@@ -30,6 +30,12 @@ def _needs_gradient(data: Any) -> bool:
     return is_tensor(data) and data.requires_grad and torch.is_grad_enabled()
 
 
+def _leaf(data: Tensor) -> Tensor:
+    """In float32 at least: half precision would lose a gradient before it is scaled."""
+    dtype = torch.promote_types(data.dtype, torch.float32)
+    return data.detach().to(dtype).requires_grad_()
+
+
 def _as_result(value: float, X: Any, Y: Any) -> Tensor:
     """A number on the tensors' device, in their widest dtype or else float32."""
     tensors = [side for side in (X, Y) if is_tensor(side)]
@@ -49,7 +55,7 @@ def tensor_etic(
 
     def solve(*sides: Any) -> tuple[Tensor | None, ...]:
         x, y = (
-            side.detach().requires_grad_(does) if is_tensor(side) else side
+            _leaf(side) if does else side.detach() if is_tensor(side) else side
             for side, does in zip(sides, moves, strict=True)
         )
         with torch.enable_grad():
