@@ -91,10 +91,6 @@ PATHS = {
         np.inf,
         partial(etic_regression, *table(200, 5)),
     ),
-    "LONGEST_RUN_FOR_SHARED_NODES": (
-        0,
-        partial(etic_regression, *(side.round(3) for side in table(2000, 200))),
-    ),
     "MOST_ROWS_TO_REFINE": (0, partial(ETICSelector().fit, *copies(300, 200))),
 }
 

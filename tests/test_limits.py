@@ -204,12 +204,15 @@ def test_pipelines(on_both_sides):
 
 
 @covers("FEWEST_ROWS_TO_THIN_TAILS")
-@pytest.mark.parametrize("kind", ["independent", "dependent", "one outlier", "classes"])
+@pytest.mark.parametrize(
+    "kind", ["independent", "dependent", "one outlier", "classes", "zeros"]
+)
 def test_thinning_long_tails(on_both_sides, kind):
     x, y = np.random.default_rng(0).normal(size=(2, 1500))
     x, y = {
         "independent": (np.exp(x), np.exp(y)),
         "dependent": (np.exp(x), np.exp(0.8 * x + 0.6 * y)),
+        "zeros": (np.exp(x) * (x > 0), np.exp(2 * y).round()),
         "one outlier": (np.append(x[1:], 30), y),
         "classes": (np.exp(x), np.digitize(x / 4 + y, [0, 1.5]).astype(str)),
     }[kind]

@@ -23,9 +23,9 @@ def parser(doc, trials):
 
 
 def both_tests(bandwidth_x, bandwidth_y):
+    options = {"method": "exact", "n_permutations": N_PERMUTATIONS}
     return {
-        name: test(bandwidth_x, bandwidth_y, n_permutations=N_PERMUTATIONS)
-        for name, test in TESTS.items()
+        name: test(bandwidth_x, bandwidth_y, **options) for name, test in TESTS.items()
     }
 
 

@@ -56,31 +56,41 @@ def pick_pairs(x: Array, y: Array) -> tuple[Array, Array, Array]:
     """
     columns, rows = (np.floor((side - side.min()) / _WIDE_CELL) for side in (x, y))
     order = np.lexsort((y, x, rows, columns))
-    is_new = (np.diff(columns[order]) != 0) | (np.diff(rows[order]) != 0)
-    ends, weights = np.r_[0, np.flatnonzero(is_new) + 1, len(x)], np.ones(len(x))
-    for cell in np.flatnonzero(np.diff(ends) > _MOST_PAIRS_PER_CELL):
-        members = order[part := slice(ends[cell], ends[cell + 1])]
-        weights[part] = _cubature(x[members], y[members])
+    # Equal pairs become one first, or a cell of ties would offer few distinct ones.
+    firsts = _run_edges(x[order], y[order])
+    order, weights = order[firsts[:-1]], np.diff(firsts).astype(float)
+    edges = _run_edges(columns[order], rows[order])
+    for cell in np.flatnonzero(np.diff(edges) > _MOST_PAIRS_PER_CELL):
+        members = order[part := slice(edges[cell], edges[cell + 1])]
+        weights[part] = _cubature(x[members], y[members], weights[part])
     kept = order[weights > 0]
     return x[kept], y[kept], weights[weights > 0] / len(x)
 
 
-def _cubature(x: Array, y: Array) -> Array:
-    """Weights, nearly all 0, that integrate polynomials as weights of 1 do."""
-    n, degree = len(x), int(_DEGREE + np.log10(len(x)))
+def _run_edges(first: Array, second: Array) -> Array:
+    """Where each run of equal pairs starts, and where the last one ends."""
+    is_new = (np.diff(first) != 0) | (np.diff(second) != 0)
+    return np.r_[0, np.flatnonzero(is_new) + 1, len(first)]
+
+
+def _cubature(x: Array, y: Array, counts: Array) -> Array:
+    """Weights, nearly all 0, that integrate polynomials as the counts do."""
+    n, total = len(x), counts.sum()
+    degree = int(_DEGREE + np.log10(total))
     first, second = (
         chebvander(2 * (side - side.min()) / (np.ptp(side) or 1) - 1, degree)
         for side in (x, y)
     )
     powers = np.nonzero(np.tri(degree + 1)[::-1])
-    moments, count = (first.T @ second)[powers] / n, 4 * len(powers[0])
+    moments, count = (first.T * counts @ second)[powers] / total, 4 * len(powers[0])
+    special = [y.argmin(), y.argmax(), counts.argmax()]
     # An even part of the pairs nearly always has such weights, and is quicker.
     while count < 6 * n:
         some = np.linspace(0, n - 1, min(count, n)).astype(np.intp)
-        some = np.union1d(some, [y.argmin(), y.argmax()])
+        some = np.union1d(some, special)
         terms = first[some].T[powers[0]] * second[some].T[powers[1]]
         weights, error = nnls(terms, moments, maxiter=100 * len(moments))
         if error < 1e-8:
-            return np.bincount(some, weights * n, n)
+            return np.bincount(some, weights * total, n)
         count *= 3
-    return np.ones(n)
+    return counts
