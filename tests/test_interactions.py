@@ -5,7 +5,6 @@ from scipy import sparse
 from sketic._input.columns import Columns
 from sketic._input.options import Options
 from sketic._selection.joint import eliminate
-from sketic._utils.parallel import Workers
 
 
 def order_of(X, y, k, *, categorical=(), keep=(), is_class=True):
@@ -17,7 +16,6 @@ def order_of(X, y, k, *, categorical=(), keep=(), is_class=True):
         np.array(keep, int),
         Options.of(),
         0,
-        Workers(),
     )
     assert converged
     assert sorted(order) == list(range(X.shape[1]))

@@ -59,10 +59,8 @@ class Axes:
                     Term(t.features.copy(), t.prior)
                     for t in own[self._taken[axis] : stop]
                 ]
-                self._taken[axis], self._is_rough[axis] = (
-                    max(self._taken[axis], stop),
-                    True,
-                )
+                self._taken[axis] = max(self._taken[axis], stop)
+                self._is_rough[axis] = True
         return terms
 
     def jumps(self, residuals: Array, count: int) -> list[Array]:

@@ -57,10 +57,8 @@ class Coordinates:
         self.survey = survey
         values = table.dense()[:, ~table.categorical]
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
-        self.numeric, values = (
-            np.flatnonzero(~table.categorical)[varies],
-            values[:, varies],
-        )
+        self.numeric = np.flatnonzero(~table.categorical)[varies]
+        values = values[:, varies]
         self.gaps, self.places = np.isnan(values), survey.ranks(values)
         self.values = fill_gaps(values, is_ranked=False)
         scores = survey.standardised(ndtri(fill_gaps(self.places, is_ranked=True)))
@@ -69,10 +67,8 @@ class Coordinates:
         self.owners = np.append(self.numeric, owners[varies])
         self.targets = np.hstack([scores, flags[:, varies]])
         self.variances = survey.mean((self.targets - survey.mean(self.targets)) ** 2)
-        ordered, reach = (
-            np.sort(values.T),
-            max(int(len(values) * shortest_run + 1e-9), 1),
-        )
+        ordered = np.sort(values.T)
+        reach = max(int(len(values) * shortest_run + 1e-9), 1)
         n_tied = np.count_nonzero(ordered[:, reach:] == ordered[:, :-reach], axis=1)
         self.is_tied = n_tied > 0.05 * (len(values) - self.gaps.sum(axis=0))
         self.is_flag = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) == 1
@@ -166,11 +162,9 @@ class Coordinates:
         return batches
 
     def _views(self, picked: Array, errors: Array, residuals: Residuals) -> dict:
-        gaps, is_tied, own = (
-            self.gaps[:, picked],
-            self.is_tied[picked],
-            self.places[:, picked],
-        )
+        gaps = self.gaps[:, picked]
+        is_tied = self.is_tied[picked]
+        own = self.places[:, picked]
         places = own.copy()
         places[:, ~is_tied] = self.survey.ranks(
             np.where(gaps, np.nan, errors)[:, ~is_tied]

@@ -59,11 +59,9 @@ def _is_curve(places: Array, values: Array) -> Array:
         return is_single & has_steps
 
     def error(stride: int) -> Array:
-        before, here, after = (
-            slice(-2 * stride),
-            slice(stride, -stride),
-            slice(2 * stride, None),
-        )
+        before = slice(-2 * stride)
+        here = slice(stride, -stride)
+        after = slice(2 * stride, None)
         shares = (places[here] - places[before]) / (places[after] - places[before])
         line = values[before] + shares[:, None] * (values[after] - values[before])
         return np.quantile(np.abs(values[here] - line), 0.8, axis=0)

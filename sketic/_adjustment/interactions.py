@@ -51,10 +51,8 @@ class Interactions:
         if len(self.factors) < 2:
             return []
         sizes = np.array(list(map(len, self.factors)))
-        features, starts = (
-            np.vstack(self.factors, dtype=np.float32),
-            sizes.cumsum() - sizes,
-        )
+        features = np.vstack(self.factors, dtype=np.float32)
+        starts = sizes.cumsum() - sizes
         sums, variances = np.zeros(
             (2, residuals.shape[1], len(features), len(features))
         )

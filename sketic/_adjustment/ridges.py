@@ -71,10 +71,8 @@ def _turned(
     """The squared error of the last curve, and the direction after one more step."""
     error, lines = np.inf, (white.T / white.std()).astype(np.float32)
     for count in counts:
-        line, numbers = (
-            white @ way,
-            np.arange(count + 1, dtype=np.float32)[:, None] * np.pi,
-        )
+        line = white @ way
+        numbers = np.arange(count + 1, dtype=np.float32)[:, None] * np.pi
         angles = numbers * to_unit(line).astype(np.float32)
         waves = np.vstack([np.cos(angles), lines])
         gram = waves @ waves.T + 1e-4 * len(line) * np.eye(len(waves))

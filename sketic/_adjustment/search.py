@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._input.encoding import is_two_valued
 from .._utils.arrays import Array
 from .axes import Axes
 from .basis import Basis
@@ -85,7 +86,7 @@ class _Search:
     ) -> None:
         self.survey, self.interactions = basis.survey, Interactions(basis, products)
         self.smoother = smoother
-        self.is_flag = ((guides == guides.min(0)) | (guides == guides.max(0))).all(0)
+        self.is_flag = is_two_valued(guides)
         self.columns = Axes(basis.places, basis.orders, basis.n_own_waves)
         self.ridges, self.lines = ridges, ridges and ridges.axes()
 

@@ -70,10 +70,8 @@ class Smoother:
         survey = self.survey
         if survey.clusters is None or not (targets.size and self.gram.size):
             return self
-        sizes, left = (
-            np.bincount(survey.clusters),
-            survey.standardised(self.residuals(targets)),
-        )
+        sizes = np.bincount(survey.clusters)
+        left = survey.standardised(self.residuals(targets))
         pairs = np.square(survey.by_unit(left)).sum(axis=0) - np.square(left).sum(
             axis=0
         )
@@ -115,10 +113,8 @@ class Smoother:
             added[some] = self._prepared(added[some].T).T
         groups = len(self.priors) + np.arange(len(terms)).repeat(list(map(len, parts)))
         priors = [term.prior for term in terms]
-        new.groups, new.priors = (
-            np.append(self.groups, groups),
-            np.append(self.priors, priors),
-        )
+        new.groups = np.append(self.groups, groups)
+        new.priors = np.append(self.priors, priors)
         first = priors / np.where(
             np.less(priors, _PLAIN_PRIOR), new._crowding**2, new._crowding
         )
@@ -226,10 +222,8 @@ class Smoother:
         return np.zeros(self.survey.n, np.intp) if self.blocks is None else self.blocks
 
     def _leverage(self, root: Array) -> Array:
-        weights, blocks = (
-            self.survey.weighted(np.ones(self.survey.n), 1),
-            self._block_codes,
-        )
+        weights = self.survey.weighted(np.ones(self.survey.n), 1)
+        blocks = self._block_codes
         of_means = weights / np.bincount(blocks, weights)[blocks]
         return np.minimum(
             of_means + _squared_norms(root, (part for _, part in self._chunks())),

@@ -23,10 +23,8 @@ class BlockProducts:
         weights = (fixed / np.sqrt(sizes[blocks, None], dtype=np.float32)).ravel()
         sums = sparse.csr_array((weights, (cells, np.arange(n).repeat(width))))
         device, self.scale = x.device, len(sizes) ** -0.5
-        self.sums, self.moving = (
-            device.put_sparse(sums),
-            device.put(moving, device.single),
-        )
+        self.sums = device.put_sparse(sums)
+        self.moving = device.put(moving, device.single)
         self.cost = moving.size * (4 + width)
         self.batch_size = device.batch_elements / moving.size
 

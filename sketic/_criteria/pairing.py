@@ -166,10 +166,8 @@ class Pairing:
         if self.left.is_square and 2 * self.left.n_atoms > self.n:
             left: tuple[DeviceArray, ...] = (self._left_gram(dtype),)
         else:
-            factor, signs = (
-                self._array("left_factor", dtype),
-                signs * self.left.factors[1],
-            )
+            factor = self._array("left_factor", dtype)
+            signs = signs * self.left.factors[1]
             left = factor, factor.T
         signs = signs if self.mode_weights is None else self.mode_weights
         right = self._gather("right_factor", sites, dtype)

@@ -90,10 +90,8 @@ class ViewPairs:
         if TURNING in weights:
             self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
         if plain := [p for p in weights if {*GRAPH_VIEWS, *TURNING}.isdisjoint(p)]:
-            (x, y), (x_names, y_names) = (
-                sides,
-                (sorted(set(s)) for s in zip(*plain, strict=True)),
-            )
+            (x, y) = sides
+            (x_names, y_names) = (sorted(set(s)) for s in zip(*plain, strict=True))
             banks = (
                 _bank(x, x_names, 1 + sum(map(y.full_rank, y_names))),
                 _bank(y, y_names, 1 + sum(map(x.full_rank, x_names))),
@@ -114,9 +112,8 @@ class ViewPairs:
         self._rows = [every.index(pair) for pair in weights]
         self.cost = sum(part.cost for part, _ in self._parts)
         both = np.array(list(weights.values()), float)
-        both /= both[
-            both > 0
-        ].min()  # keeps the statistic, and so its tolerance, above 0
+        # This keeps the statistic, and so its tolerance, above 0.
+        both /= both[both > 0].min()
         self._log_weights = np.log(both.sum(axis=1))
         self._slopes = np.array(
             [1.0 if p in (*plain, TURNING) else _GRAPH_SLOPE for p in weights]
@@ -178,7 +175,6 @@ class ViewPairs:
                 forms = np.square(partner.T @ flat).sum(axis=0)
             means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)
             own = ((forms.reshape(len(columns), -1).sum(1) - means) * scales)[0, 0]
-            scores[columns] = np.maximum(
-                scores[columns], own
-            )  # one may be read both ways
+            # A column may be read both ways.
+            scores[columns] = np.maximum(scores[columns], own)
         return scores

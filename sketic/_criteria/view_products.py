@@ -50,9 +50,8 @@ class Moments:
             extra = np.outer(self.spreads, other.spreads) * (n / max(n - 2, 1)) ** 2
             variances += (variances > 0) * extra / (n - 1)
         means = np.outer(self.traces, other.traces) / (n - 1)
-        return means[:, None], np.where(variances > 0, variances, np.inf)[
-            :, None
-        ] ** -0.5
+        scales = np.where(variances > 0, variances, np.inf) ** -0.5
+        return means[:, None], scales[:, None]
 
 
 class Bank:

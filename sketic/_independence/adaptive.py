@@ -261,8 +261,6 @@ class AdaptiveTest(PairedTest):
 
     def _summary_rows(self) -> dict[str, str]:
         if self._best_views:
-            return summary_rows(
-                self.results_, self._widths, (self.pvalue_ or 0) <= self.alpha
-            )
+            return summary_rows(self.results_, self._widths, self._rejects)
         best = " ".join(repr(self.best_estimator_).split())
         return {f"best of {len(self.results_['test'])}": best}

@@ -73,6 +73,10 @@ class BaseTest(Results, SupervisedEstimator):
             raise ValueError("An interval needs the null. Set n_permutations above 0.")
         return self._estimate.interval(confidence_level)
 
+    @property
+    def _rejects(self) -> bool:
+        return self.pvalue_ is not None and self.pvalue_ <= self.alpha
+
     def _null_text(self) -> str:
         return str(self.null_)
 

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._adjustment.adjusted import Adjusted, adjust
 from .._adjustment.basis import Basis
@@ -178,10 +178,8 @@ class ConditionalTest(PermutationTest):
         float
             0 if nothing is left to test.
         """
-        check_is_fitted(self)
+        self._require_columns_of_fit(X)
         self._require_as_in_fit(given=given, groups=groups, sample_weight=sample_weight)
-        require_table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
         data = self._read(X, y, given, groups, sample_weight)
         with blas_threads_for(data.survey.n):
             return z_score(compared(self._adjusted(data)))
@@ -299,6 +297,4 @@ class ConditionalTest(PermutationTest):
     def _summary_rows(self) -> dict[str, str]:
         if self._void:
             return {"finding": self._void}
-        return summary_rows(
-            self.results_, self._widths, (self.pvalue_ or 0) <= self.alpha
-        )
+        return summary_rows(self.results_, self._widths, self._rejects)

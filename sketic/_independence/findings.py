@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from .._criteria.block_products import TURNING
 from .._criteria.view_pairs import Pair, ViewPairs
 from .._input.columns import Columns
+from .._input.encoding import is_two_valued
 from .._input.options import DEFAULTS
 from .._null.permutation import PermutationNull
 from .single import CriterionTest, ETICTest, HSICTest
@@ -34,10 +35,8 @@ _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
 def view_results(
     statistic: ViewPairs, null: PermutationNull, alpha: float
 ) -> dict[str, Any]:
-    pairs, tables = (
-        statistic.pairs,
-        [_with_flags(side.table) for side in statistic.sides],
-    )
+    pairs = statistic.pairs
+    tables = [_with_flags(side.table) for side in statistic.sides]
     scores = statistic.z_scores(np.arange(len(tables[0]))[None])
     weighted = statistic.weighted(scores)[:, 0]
     # The best pair answers for the whole test; any other must reach the null alone.
@@ -64,11 +63,7 @@ def view_results(
 
 def _with_flags(table: Columns) -> Columns:
     """A column of two values has levels, and no spread or shape to speak of."""
-    values = table.values
-    is_flag = ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(
-        axis=0
-    )
-    return replace(table, categorical=table.categorical | is_flag)
+    return replace(table, categorical=table.categorical | is_two_valued(table.values))
 
 
 def phrase(pair: Pair, tables: Any, moderator: str = "the block") -> str:

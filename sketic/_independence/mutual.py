@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._adjustment.coordinates import Coordinates
 from .._criteria.explained import less_chance
@@ -156,10 +156,8 @@ class MutualIndependenceTest(PermutationTest):
             Ignored.
         {unsupported, returns_z_score}
         """
-        check_is_fitted(self)
+        self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
-        require_table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
         statistic, orders = self._statistic(self._read(X)[0], N_SCORE_ORDERS)
         return PermutationNull([statistic], orders).z_score(Workers(self.n_jobs))
 
@@ -223,7 +221,7 @@ class MutualIndependenceTest(PermutationTest):
         }
 
     def _summary_rows(self) -> dict[str, str]:
-        if (self.pvalue_ or 0) > self.alpha:
+        if not self._rejects:
             return {"finding": NO_EVIDENCE}
         return {"clearest set": ", ".join(map(str, self.results_["variables"][0]))}
 

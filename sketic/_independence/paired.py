@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._criteria.criteria import Kind
 from .._criteria.effect_size import estimate, norm, normalised
@@ -71,12 +70,9 @@ class PairedTest(PermutationTest):
             Required if ``fit`` was given blocks.
         {unsupported, returns_z_score}
         """
-        check_is_fitted(self)
+        self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
         self._require_as_in_fit(blocks=blocks)
-        require_table(X)
-        if not get_tags(self).input_tags.pairwise:
-            validate_data(self, X, skip_check_array=True, reset=False)
         return self._score(self._sample(X, y, blocks), X, y)
 
     def _fit_vectors(self, x: Any, y: Any, blocks: Any = None) -> Any:

@@ -15,11 +15,8 @@ from .._null.residual_pairs import Comparison, Effect, Finding
 from .base import BaseTest
 from .findings import MOST_COLUMNS, phrase
 
-_VIEWS = {
-    "shape": "coarse",
-    "bends": "coarse",
-    "waves": "fine",
-}  # as findings name them
+# As findings name them.
+_VIEWS = {"shape": "coarse", "bends": "coarse", "waves": "fine"}
 
 
 def z_score(comparison: Comparison | None) -> float:

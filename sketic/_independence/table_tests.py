@@ -35,9 +35,8 @@ class TableTests:
         return cls(table, options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {
-            "_bases": {}
-        }  # a worker builds one sooner than it gets all
+        # A worker builds one basis sooner than it would receive them all.
+        return vars(self) | {"_bases": {}}
 
     def result(self, x: Iterable, y: Iterable, given: Iterable) -> tuple[float, float]:
         """The p-value and the effect size, for positions of columns."""

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._adjustment.adjusted import Side
 from .._adjustment.coordinates import Coordinates
@@ -115,10 +115,8 @@ class TimeSeriesTest(BaseTest):
         check_positive("alpha", self.alpha, below=1)
         tables = self._read(X, y)
         validate_data(self, X, y, skip_check_array=True)
-        lags, survey = (
-            np.arange(-self.max_lag, self.max_lag + 1),
-            Survey(len(tables[0])),
-        )
+        lags = np.arange(-self.max_lag, self.max_lag + 1)
+        survey = Survey(len(tables[0]))
         with watched(self.verbose), blas_threads_for(survey.n):
             sides, past, comparison = self._compare(tables)
             self.periods_ = past.periods
@@ -158,10 +156,8 @@ class TimeSeriesTest(BaseTest):
         float
             0 if nothing is left to test.
         """
-        check_is_fitted(self)
+        self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
-        require_table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
         tables = self._read(X, y)
         with blas_threads_for(len(tables[0])):
             return z_score(self._compare(tables)[2])
@@ -200,15 +196,9 @@ class TimeSeriesTest(BaseTest):
         )
 
     def _summary_rows(self) -> dict[str, str]:
-        rows = (
-            {
-                "seasons": ", ".join(f"{period:.4g}" for period in self.periods_)
-                + " rows"
-            }
-            if self.periods_
-            else {}
-        )
-        if self._void or (self.pvalue_ or 0) > self.alpha:
+        seasons = ", ".join(f"{period:.4g}" for period in self.periods_)
+        rows = {"seasons": f"{seasons} rows"} if seasons else {}
+        if self._void or not self._rejects:
             return rows | {"finding": self._void or NO_EVIDENCE}
         lag = self.best_lag_
         lead = f"{lag} ({'X' if lag > 0 else 'y'} leads)" if lag else "0"

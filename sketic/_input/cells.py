@@ -53,9 +53,9 @@ def read_cells(values: Array, declared: bool, name: str) -> Cells:
 def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:
     """Each item's number or code, and the column's kind."""
     if not declared and all(map(_is_number, counts)):
-        return {item: _as_number(item) for item in counts}, "number" if all(
-            isinstance(item, _PLAIN_TYPES) for item in counts
-        ) else "time"
+        is_plain = all(isinstance(item, _PLAIN_TYPES) for item in counts)
+        kind = "number" if is_plain else "time"
+        return {item: _as_number(item) for item in counts}, kind
     labels = sorted(counts, key=lambda label: (str(label), type(label).__name__))
     numbers = None if declared else parsed(counts)
     if numbers and not may_be_labels(numbers, counts):
@@ -69,9 +69,8 @@ def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:
         ):
             raise _nested(name)
         warn_if_unparsed(counts, name)
-    return {
-        label: code for code, label in enumerate(labels)
-    }, DIGITS if numbers else "category"
+    codes = {label: code for code, label in enumerate(labels)}
+    return codes, DIGITS if numbers else "category"
 
 
 def _is_vector(item: Any) -> bool:

@@ -93,6 +93,10 @@ class Columns:
         kinds = None if self.kinds is None else self.kinds[picked]
         return Columns(values, self.categorical[picked], self.name, labels, kinds)
 
+    def spaced(self, most: int) -> Matrix:
+        """The values of at most so many columns, evenly spread over the table."""
+        return self.values[:, :: -(-self.width // most)]
+
     def take_rows(self, rows: Array | slice) -> "Columns":
         return replace(self, values=self.values[rows])
 

@@ -40,6 +40,11 @@ def n_distinct(values: Array) -> Array:
     return 1 + np.count_nonzero(np.diff(np.sort(values, axis=0), axis=0), axis=0)
 
 
+def is_two_valued(values: Array) -> Array:
+    """Whether each column has only its least and its largest value."""
+    return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
+
+
 def ranks(values: Matrix) -> Matrix:
     """Each column as (mean rank - 1/2) / the number of its values. Gaps stay NaN.
 

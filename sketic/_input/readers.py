@@ -69,10 +69,8 @@ def read_beside(
 
     ``trust_order`` only warns of shuffled indexes: a pipeline pairs rows by position.
     """
-    columns, other_name = (
-        read_columns(data, name, is_ranked=is_ranked),
-        other_columns.name,
-    )
+    columns = read_columns(data, name, is_ranked=is_ranked)
+    other_name = other_columns.name
     if len(columns) != len(other_columns):
         raise ValueError(
             f"Found inconsistent numbers of samples: {other_name} has "

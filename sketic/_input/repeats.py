@@ -18,8 +18,7 @@ _BEYOND_CHANCE = 10  # times the equal rows that independent columns would give
 def warn_if_repeated(tables: Any) -> None:
     """Discrete columns repeat by nature, so it takes a measured one to tell."""
     n = len(tables[0])
-    steps = (-(-table.width // _MOST_COLUMNS) for table in tables)
-    parts = [table.values[:, ::step] for table, step in zip(tables, steps, strict=True)]
+    parts = [table.spaced(_MOST_COLUMNS) for table in tables]
     if any(_copies(to_dense(part[:, :1])) < _LEAST_INFLATION for part in parts[::-1]):
         return
     columns = np.hstack(list(map(to_dense, parts))).T

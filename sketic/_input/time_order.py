@@ -91,7 +91,7 @@ def check_columns_exchangeable(
 
 def _part(side: Columns, order: Array, blocks: Array | None = None) -> Array:
     """Some rows and columns, without the blocks' own effect."""
-    raw = to_dense(side.values[:, :: -(-side.width // _MOST_COLUMNS)][order])
+    raw = to_dense(side.spaced(_MOST_COLUMNS)[order])
     raw = fill_gaps(raw, is_ranked=False) / 4  # so that no difference overflows
     if blocks is None:
         return raw

@@ -30,6 +30,12 @@ def squared_distances(left: DeviceArray, right: DeviceArray) -> DeviceArray:
     return distances
 
 
+def within_radius(points: Array, radius: float) -> Array:
+    """With the rows that lie further from the origin moved in to that radius."""
+    norms = np.sqrt(np.vecdot(points, points))
+    return points * (radius / np.maximum(norms, radius))[:, None]
+
+
 def neighbor_ranks(distances: Array, counts: Array) -> Array:
     """For two sites, the mean number of samples nearer to one than the other is."""
     order = np.argsort(distances, axis=1)

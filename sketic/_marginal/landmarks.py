@@ -9,6 +9,7 @@ from scipy.cluster.vq import kmeans2, vq
 from .._input.encoding import pooled
 from .._utils.arrays import Array, slices
 from .._utils.device import HOST
+from .distances import within_radius
 from .support import EUCLIDEAN, RADIUS, Line, PointSet, Support
 
 _LINE_CELLS = 48  # each is then about a tenth of the kernel's width
@@ -45,8 +46,7 @@ def landmarks(support: Support, count: int, rng: np.random.Generator) -> PointSe
 
 def _cluster(support: PointSet, count: int, rng: np.random.Generator) -> PointSet:
     points = support.points / np.sqrt(support.estimated_scale(rng))
-    radii = np.sqrt(np.vecdot(points, points))
-    points *= (RADIUS / np.maximum(radii, RADIUS))[:, None]
+    points = within_radius(points, RADIUS)
     if len(points) <= count:
         return PointSet(points, support.index, scale=1.0)
     size = min(len(points), _TRAINING_ROWS_PER_LANDMARK * count)

@@ -51,10 +51,8 @@ class NeighborGraph:
             np.float32
         )
         graph.eliminate_zeros()
-        self._upper, self._ones = (
-            device.put_sparse(graph),
-            device.put(np.ones(len(counts)), device.single),
-        )
+        self._upper = device.put_sparse(graph)
+        self._ones = device.put(np.ones(len(counts)), device.single)
         self.rows, self._pooling = np.argsort(index), None
         if len(counts) < n:
             entries = (

@@ -16,7 +16,7 @@ from .._utils import limits
 from .._utils.arrays import Array, DeviceArray, inverse, slices
 from .._utils.device import HOST, Device
 from .._utils.memory import check_memory
-from .distances import neighbor_ranks, squared_distances
+from .distances import neighbor_ranks, squared_distances, within_radius
 from .quadrature import N_NODES, PANEL_WIDTH, panel_sizes
 from .scale import median_positive
 
@@ -210,7 +210,7 @@ class PointSet:
         points = self.points / np.sqrt(scale)
         radii = np.sqrt(np.vecdot(points, points))
         most = max(RADIUS, np.quantile(radii[self.index], _NEARLY_ALL, method="lower"))
-        points *= (most / np.maximum(radii, most))[:, None]
+        points = within_radius(points, most)
         levels = self.levels and replace(
             self.levels, mismatch=self.levels.mismatch / scale
         )

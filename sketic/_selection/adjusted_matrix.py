@@ -28,10 +28,8 @@ def adjusted_matrix(
     rest = np.flatnonzero(varies & has_rest).tolist()
     pairs = np.argwhere(np.triu(np.outer(varies, varies), 1))
     results = workers.map("pairs", _pair, pairs.tolist(), tests, rest, fixed)
-    pvalues, values = (
-        np.where(np.diag(varies), np.finfo(float).tiny, 1.0),
-        np.diag(varies * 1.0),
-    )
+    pvalues = np.where(np.diag(varies), np.finfo(float).tiny, 1.0)
+    values = np.diag(varies * 1.0)
     for rows, columns in (pairs.T, pairs.T[::-1]):
         pvalues[rows, columns], values[rows, columns] = np.reshape(results, (-1, 2)).T
     return values, pvalues

@@ -141,10 +141,8 @@ class ColumnNull(SampledNull):
         least = _lowered(observed, means[owners])
         if self.is_raw and self.sampler.target.blocks is not None:
             # Raw columns keep the blocks' trend, which an effect against it lowers.
-            draws, least = (
-                np.abs(draws - means),
-                np.abs(observed - means) + least - observed,
-            )
+            draws = np.abs(draws - means)
+            least = np.abs(observed - means) + least - observed
         parts = np.split(least, self._sizes.cumsum()[:-1])
         counts = np.concatenate(list(map(n_reaching, draws.T, parts)))
         logs, is_open = np.log((1 + counts) / (1 + len(draws))), counts < self.enough

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._null.asymptotic import pvalue_from_log
 from .._utils.arrays import Array
 
 # As -log10 p. Between these the score passes from the p-value to the effect size.
@@ -50,7 +51,7 @@ class Evidence:
 
     @property
     def pvalues(self) -> Array:
-        return np.maximum(10**-self.significance, np.finfo(float).tiny)
+        return pvalue_from_log(-np.log(10) * self.significance)
 
     @property
     def scores(self) -> Array:

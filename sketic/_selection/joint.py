@@ -19,7 +19,6 @@ from .._marginal.scale import median_positive
 from .._solver.iteration import Stop
 from .._utils import limits
 from .._utils.arrays import Array, Matrix, slices, tied_levels
-from .._utils.parallel import Workers
 from .._utils.progress import progress
 from .._utils.threads import blas_threads_for
 
@@ -54,7 +53,6 @@ def eliminate(
     keep: Array,
     options: Options,
     seed: int,
-    workers: Workers,
     weights: Array | None = None,
 ) -> tuple[Array, bool]:
     """All column positions, best first, and whether every solve converged.

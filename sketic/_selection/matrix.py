@@ -89,10 +89,8 @@ def pairwise_etic(
     options = Options.pick(
         locals() | {"bandwidth_x": bandwidth, "bandwidth_y": bandwidth}
     )
-    workers, table = (
-        Workers(n_jobs),
-        read_columns(X, "X", allow_gaps=True, is_ranked=options.is_ranked),
-    )
+    workers = Workers(n_jobs)
+    table = read_columns(X, "X", allow_gaps=True, is_ranked=options.is_ranked)
     n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
     check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
     if correction is not None:

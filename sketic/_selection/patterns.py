@@ -93,9 +93,8 @@ class Sampler:
         self.scheme = scheme_of(target.n, target.blocks)
         self.rows = self.scheme.layout(group.codes_by_row(0))
         self._features = np.ascontiguousarray(target.by_row[self.rows].T)
-        self._counts: Any = (
-            None  # of the target's values, if tables of counts can be listed
-        )
+        # Of the target's values, if tables of counts can be listed.
+        self._counts: Any = None
         if target.blocks is None and not group.interpolated:
             self._counts = group.run_counts[0]
 
@@ -124,9 +123,8 @@ class Sampler:
         """As (draws, patterns). One matrix product gives them all."""
         (label, patterns), start, stop = request
         if isinstance(first := patterns[0], RawPattern):
-            return first.criterion.values(first.orders.take(start, stop)).values[
-                :, None
-            ]
+            orders = first.orders.take(start, stop)
+            return first.criterion.values(orders).values[:, None]
         entries = padded([pattern.entries().T for pattern in patterns])
         weights = self.target.weights(padded([pattern.rates for pattern in patterns]))
         size = entries.shape[2]

@@ -56,10 +56,8 @@ def _screen_chunk(table: Columns, target: Columns, basis: Basis) -> Evidence:
     sides = [Coordinates(each, basis.survey) for each in (table, target)]
     # Only what both sides follow can bias a test, so the target alone guides the
     # search.
-    adjusted, evidence = (
-        adjust(basis, sides, guided=sides[1:]),
-        Evidence.blank(table.width),
-    )
+    adjusted = adjust(basis, sides, guided=sides[1:])
+    evidence = Evidence.blank(table.width)
     evidence.varies[sides[0].owners] = True
     batches, of_target = (side.batches for side in adjusted.sides)
     if not of_target:

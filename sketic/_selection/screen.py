@@ -124,9 +124,8 @@ def _wide_categories(table: Columns) -> dict[int, Array]:
         if len(counts) > (
             _FEWEST_LEVELS_WITHOUT_TABLE if is_thin else limits.MOST_LEVELS
         ):
-            wide[column] = np.unique(pooled(counts, len(table)), return_inverse=True)[
-                1
-            ][codes]
+            merged = np.unique(pooled(counts, len(table)), return_inverse=True)[1]
+            wide[column] = merged[codes]
     return wide
 
 

@@ -22,6 +22,7 @@ from .._input.options import Options
 from .._input.readers import as_array
 from .._input.repeats import warn_if_repeated
 from .._input.targets import reread_target
+from .._null.asymptotic import pvalue_from_log
 from .._null.multiplicity import corrected
 from .._null.permutation import score_sample
 from .._null.residual_pairs import compared
@@ -264,7 +265,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         }
         if self.strategy == "conditional" and steps is not None:
             pvalues = self.results_["step_pvalue"] = np.full(table.width, np.nan)
-            pvalues[order[: len(steps)]] = np.maximum(10**-steps, np.finfo(float).tiny)
+            pvalues[order[: len(steps)]] = pvalue_from_log(-np.log(10) * steps)
         if stability is not None:
             self.results_["stability"] = stability
         for name, value in (("step_scores_", steps), ("stability_", stability)):
@@ -290,7 +291,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             With ``set_output``, a frame keeps its dtypes. A tensor stays on its device.
         """
         if is_tensor(X):
-            validate_data(self, X, skip_check_array=True, reset=False)
+            self._require_columns_of_fit(X)
             return X[:, self.get_support(indices=True).tolist()]
         if not hasattr(frame := as_frame(X), "columns"):
             kept = super().transform(X if sparse.issparse(X) else as_array(X, "X"))
@@ -326,11 +327,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             :class:`ConditionalTest`.
         {returns_z_score}
         """
+        self._require_columns_of_fit(X)
         picked = self.get_support(indices=True)
         metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
         self._require_as_in_fit(**metadata)
-        require_table(X)
-        validate_data(self, X, skip_check_array=True, reset=False)
         problem = self._read(X, y, metadata)
         table, labels, codes = problem.table, problem.target, problem.blocks
         if not len(picked):

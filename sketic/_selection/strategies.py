@@ -40,12 +40,10 @@ class Strategy:
 
     def select(self, problem: Problem) -> Selection:
         (evidence, target), kept, k = self.scorer(problem), self.kept, self.k or 0
-        seed, workers, steps, converged = (
-            self.scorer.seed,
-            self.scorer.workers,
-            None,
-            True,
-        )
+        seed = self.scorer.seed
+        workers = self.scorer.workers
+        steps = None
+        converged = True
         keys = [
             -tied_levels(key, 1e-6) for key in (evidence.statistics, evidence.scores)
         ]
@@ -53,10 +51,8 @@ class Strategy:
         if self.fdr is not None:
             is_accepted = corrected(evidence.pvalues, "fdr") <= self.fdr
             is_accepted[kept] = True
-            order, k = (
-                _put_first(order[is_accepted[order]], order),
-                int(is_accepted.sum()),
-            )
+            order = _put_first(order[is_accepted[order]], order)
+            k = int(is_accepted.sum())
         elif self.name == "nonredundant":
             chosen, steps, converged = pick_nonredundant(
                 problem.table,
@@ -70,33 +66,18 @@ class Strategy:
             order = _put_first(chosen, order)
         elif self.name == "conditional":
             search = Stepwise(
-                problem,
-                target,
-                self.alpha,
-                len(kept),
-                workers,
-                kept.tolist(),
+                problem, target, self.alpha, len(kept), workers, kept.tolist()
             )
             with progress(self.k or problem.table.width, "steps") as advance:
                 search.run(evidence, self.k, advance)
             order = _put_first(np.array(search.chosen, np.intp), order)
             k = len(search.chosen) if self.k is None else k
-            steps = (
-                np.array([search.entries.get(column, 0) for column in order[:k]])
-                / -np.log(10)
-                + 0.0
-            )
+            logs = np.array([search.entries.get(column, 0) for column in order[:k]])
+            steps = logs / -np.log(10) + 0.0
         elif self.name == "joint":
             options = resolved(self.scorer.named, 1.0, 1.0)
             order, converged = eliminate(
-                problem.table,
-                target,
-                k,
-                kept,
-                options,
-                seed,
-                workers,
-                problem.survey.weights,
+                problem.table, target, k, kept, options, seed, problem.survey.weights
             )
         evidence.converged &= converged
         return Selection(evidence, target, order, k, steps)

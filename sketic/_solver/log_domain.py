@@ -11,9 +11,7 @@ from .._utils.arrays import Array, Matrix, slices
 _LOG_FLOOR = -170.0  # the fourth power of a kernel entry is still a normal float64
 _REACH = 24.0  # how far potentials may spread before the kernels are scaled anew
 _NEGLIGIBLE = 24.0 + _REACH  # in logarithms, beside the largest term of a sum
-_UNRELIABLE = np.exp(
-    _LOG_FLOOR + _NEGLIGIBLE
-)  # the floor could be felt in a smaller sum
+_UNRELIABLE = np.exp(_LOG_FLOOR + _NEGLIGIBLE)  # a smaller sum could feel the floor
 REMOTE_COST = 8.0  # a pair this far out trades under 0.1% of its mass with the bulk
 _CHUNK = 2**18
 NONE = np.empty(0, np.intp)

@@ -20,6 +20,7 @@ from .._criteria.sample import Sample
 from .._input.options import Options
 from .._input.readers import read_beside, read_columns
 from .._input.targets import read_target, reread_target
+from .._marginal.distances import within_radius
 from .._null.permutation import score_sample
 from .._solver.iteration import Stop
 from .._solver.ladder import warn_unless
@@ -140,9 +141,13 @@ class ETICProjection(
                 f"n_components={self.n_components} is more than the rank of X, which "
                 f"is {whitener.shape[1]} with {values.shape[1]} feature(s). Lower it."
             )
+        radius = _FARTHEST * np.sqrt(whitener.shape[1])
         with watched(self.verbose), one_blas_thread():
             objective = _Objective(
-                [_pulled_in((values[rows] - mean) @ whitener) for rows in batches],
+                [
+                    within_radius((values[rows] - mean) @ whitener, radius)
+                    for rows in batches
+                ],
                 [
                     target_side(
                         target.take_rows(rows), self.bandwidth_y, mean, self._seed
@@ -280,12 +285,6 @@ def _whitener(sample: Array) -> Array:
     if kept.any() and len(sample) < _ROWS_PER_COLUMN * kept.sum():
         variances += ledoit_wolf_shrinkage(standard) * (variances.mean() - variances)
     return vectors[kept].T / np.sqrt(variances) / spread[:, None]
-
-
-def _pulled_in(points: Array) -> Array:
-    norms = np.linalg.norm(points, axis=1, keepdims=True)
-    limit = _FARTHEST * np.sqrt(points.shape[1])
-    return points * (limit / np.maximum(norms, limit))
 
 
 def _normalised(directions: Array, values: Array) -> Array:

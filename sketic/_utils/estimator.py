@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .arrays import Array
 from .device import on_host
@@ -33,6 +33,12 @@ class SupervisedEstimator(BaseEstimator):
 
     def _note_metadata(self, **metadata: Any) -> None:
         self._metadata = [name for name, value in metadata.items() if value is not None]
+
+    def _require_columns_of_fit(self, X: Any) -> None:
+        check_is_fitted(self)
+        require_table(X)
+        if not get_tags(self).input_tags.pairwise:  # those have a column for each row
+            validate_data(self, X, skip_check_array=True, reset=False)
 
     def _require_as_in_fit(self, **metadata: Any) -> None:
         for name in self._metadata:

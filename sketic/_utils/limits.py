@@ -37,14 +37,10 @@ FEWEST_FEATURES_OF_A_VIEW = 32  # that wide data keeps; some views keep a multip
 MOST_PRODUCTS_PER_ROW = 60_000  # of two sides' features; up to here views keep more
 MOST_COST_FOR_EXACT_EFFECT = 1.2e6  # nanoseconds; 1,000 rows of several columns
 MOST_LEVELS = 255  # of a screened category, whose table has a row for each
-MOST_LEVELS_AS_POINTS = (
-    32  # beside other columns; more are compared as codes, or pooled
-)
+MOST_LEVELS_AS_POINTS = 32  # beside other columns; more are compared as codes or pooled
 MOST_LEVELS_AS_FEATURES = 32  # the widest category of Z with more is centred out
 MOST_PRODUCTS_OF_RESIDUALS = 256  # of two views; wider ones keep principal components
-MOST_PRODUCTS_FOR_EVERY_SPECTRUM = (
-    16  # with more, a p-value over 0.15 takes two moments
-)
+MOST_PRODUCTS_FOR_EVERY_SPECTRUM = 16  # with more, p over 0.15 takes two moments
 MOST_TESTS_OF_COLUMNS = 20_000  # with more pairs of columns, each has fewer views
 MOST_VARIABLES_FOR_ALL_SETS = 12  # in the mutual test; each one doubles the sets
 MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._utils.arrays import Array
 
@@ -66,6 +67,14 @@ def annotate(image: Any, values: Array) -> None:
             fontsize="small",
             color="black" if is_light else "white",
         )
+
+
+def require_fitted(estimator: Any, kind: type, description: str) -> None:
+    if not isinstance(estimator, kind):
+        raise TypeError(
+            f"estimator must be a fitted {description}; got {type(estimator).__name__}."
+        )
+    check_is_fitted(estimator)
 
 
 def checked_names(feature_names: Any, count: int) -> Array:

@@ -4,11 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._independence.time_series import TimeSeriesTest
 from .._utils.docs import documented
-from ._base import Display, Style, styled
+from ._base import Display, Style, require_fitted, styled
 
 
 @documented
@@ -56,12 +55,7 @@ class LagProfileDisplay(Display):
             Fitted.
         {plot_options, returns_display}
         """
-        if not isinstance(estimator, TimeSeriesTest):
-            raise TypeError(
-                "estimator must be a fitted TimeSeriesTest; got "
-                f"{type(estimator).__name__}."
-            )
-        check_is_fitted(estimator)
+        require_fitted(estimator, TimeSeriesTest, "TimeSeriesTest")
         columns = (
             estimator.results_[name] for name in ("lag", "effect_size", "pvalue")
         )

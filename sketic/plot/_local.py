@@ -105,10 +105,8 @@ class LocalDependenceDisplay(Display):
         y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
         # A fitted test's own seed gives the landmarks behind its statistic.
         seed = getattr(estimator, "_seed", None) or draw_seed(test.random_state)
-        codes, is_within = (
-            read_blocks(blocks, X, columns[0]),
-            estimator.permute == "within",
-        )
+        codes = read_blocks(blocks, X, columns[0])
+        is_within = estimator.permute == "within"
         sample = Sample.of(columns, options, seed, codes, is_within=is_within)
         with blas_threads_for(sample.n):
             method = method or sample.method_to_solve_once()

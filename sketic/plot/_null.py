@@ -4,12 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._independence.adaptive import AdaptiveTest
 from .._independence.base import BaseTest
 from .._utils.docs import documented
-from ._base import Display, Style, styled
+from ._base import Display, Style, require_fitted, styled
 
 # In widths of the null. Any further, and the histogram would shrink to a spike.
 _FURTHEST_LINE = 1.5
@@ -77,12 +76,7 @@ class NullDistributionDisplay(Display):
             of minus the logarithm of a uniform p-value.
         {plot_options, returns_display}
         """
-        if not isinstance(estimator, BaseTest):
-            raise TypeError(
-                "estimator must be a fitted test, such as AdaptiveTest; got "
-                f"{type(estimator).__name__}."
-            )
-        check_is_fitted(estimator)
+        require_fitted(estimator, BaseTest, "test, such as AdaptiveTest")
         null, name = estimator.null_distribution_, _NAMES.get(estimator.method_)
         if estimator.method_ == "residuals":
             null = -np.log10(np.arange(1, 1000) / 1000)
