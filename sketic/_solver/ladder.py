@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._utils.arrays import Array, DeviceArray, to_numpy
+from .._utils.arrays import Array, DeviceArray, is_remote, to_numpy
 from .._utils.device import Device
 from .annealing import solve_annealed
 from .iteration import Solution, Stop, solve_cross, solve_self
 from .log_domain import LogProblem
+from .problems import Table
 
 ROUNDING = 1e-14  # a statistic below this is 0
-_STEPS, _STEPS_FOR_PLAN = 40, 120  # after which Sinkhorn has stalled
+# After which Sinkhorn gives way. Annealing costs about as much as the first number, but
+# far more beside the steps of a table's plan, or of a GPU.
+_STEPS, _CHEAP_STEPS = 40, 120
 _FLOAT32_MARGINALS = 1e-5  # rounding hides any smaller error
 
 # The problems at some positions of the batch, in a NumPy dtype.
@@ -59,7 +62,9 @@ class Ladder:
 
         def run(problem: Any, stop: Stop, left: Array) -> Solution:
             scale = Device(problem.weights).put(offsets[left], problem.weights.dtype)
-            stop = stop.within(_STEPS_FOR_PLAN if stop.on_marginals else _STEPS)
+            is_table_plan = stop.on_marginals and isinstance(problem, Table)
+            are_cheap = is_table_plan or is_remote(problem.weights)
+            stop = stop.within(_CHEAP_STEPS if are_cheap else _STEPS)
             return solve_cross(problem, stop, start, scale)
 
         solved = self._iterate(build, run)
