@@ -13,6 +13,10 @@ from sklearn.pipeline import make_pipeline
 from support import assert_level
 
 from sketic import ETICSelector
+from sketic._selection.problem import Problem
+from sketic._selection.residual_screen import merits, screen_residuals
+from sketic._selection.scoring import basis_of
+from sketic._utils.parallel import Workers
 
 
 def kept(selector):
@@ -245,3 +249,21 @@ def test_near_copies_share_their_stability(rng):
     X = rng.normal(y)[:, None] + rng.normal(size=(200, 4)) / 10
     stability = ETICSelector(1, n_resamples=40).fit(X, y).stability_
     assert stability.sum() == pytest.approx(1) and stability.max() < 0.9
+
+
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 5, 300)])
+@pytest.mark.parametrize("slope", [0, 1])
+def test_rough_pvalues_leave_the_best_column_and_its_pvalue(slope, weights, rng):
+    X, z = rng.normal(size=(300, 40)), rng.normal(size=(300, 1))
+    X[:, 10:16] = X[:, [9]]  # more ties than a first round of contenders
+    X[::7, 3] = np.nan
+    y = np.digitize(slope * X[:, 9] + z[:, 0] + rng.normal(size=300), range(-3, 4))
+    problem = Problem.read(X, y.astype(str), given=z, sample_weight=weights)
+    data = problem.table, problem.target, basis_of(problem), Workers()
+    level = np.log(0.05 / 40)
+    close, rough = screen_residuals(*data), screen_residuals(*data, level)
+    first, second = (merits(e.log_pvalues, e.scores, level) for e in (close, rough))
+    best = second == second.max()
+    assert best[first.argmax()]
+    assert_allclose(rough.log_pvalues[best], close.log_pvalues[best], rtol=1e-4)
+    assert not np.allclose(rough.log_pvalues, close.log_pvalues, rtol=1e-4)

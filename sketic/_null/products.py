@@ -24,30 +24,28 @@ class Products(NamedTuple):
     """For each of some columns, at each of some lags."""
 
     sums: Array  # (columns, lags, products)
-    covariances: Array  # (columns, lags, products, products), under independence
+    # (columns, lags, products, products) under independence; or only their diagonals.
+    covariances: Array
 
     @classmethod
-    def of_rows(cls, x: Array, y: Array, survey: Survey, leverage: Array) -> "Products":
+    def of_rows(
+        cls, x: Array, y: Array, survey: Survey, leverage: Array, is_rough: bool = False
+    ) -> "Products":
         """``x`` is (columns, features, rows), and ``y`` is (features, rows).
 
-        Weights multiply the rows' products, and clusters sum them.
+        Weights multiply the rows' products, and clusters sum them. ``is_rough`` takes
+        them for uncorrelated, which is far quicker, but makes p-values too small.
         """
-        n, size, squares = survey.n, x.shape[1] * len(y), (x * x, y * y)
-        weighted = survey.weighted(y.T, 1).T
+        n, squares, weighted = survey.n, (x * x, y * y), survey.weighted(y.T, 1).T
         # The fit took this much of each product's variance, but less of their sum's.
         gains = (1 - leverage).astype(np.float32) ** -0.5
-        sums, cubes = np.empty((2, len(x), size))
-        covariances = np.empty((len(x), size, size))
-        for part in slices(len(x), limits.BATCH_ELEMENTS / (n * size)):
-            units: Array = (x[part, :, None] * weighted).reshape(-1, n)
-            units = survey.by_unit(units.T).T.astype(np.float32, copy=False)
-            units = units.reshape(-1, size, len(gains))
-            sums[part] = units.sum(axis=2)
-            units *= gains
-            covariances[part] = units @ units.mT
-            if not survey.is_plain:
-                cubes[part] = np.vecdot(units * units, units)
-        variances = covariances.diagonal(axis1=1, axis2=2)
+        if is_rough:
+            scaled = weighted * gains
+            sums, variances = _row_sums(x, weighted), _row_sums(squares[0], scaled**2)
+            cubes = 0 if survey.is_plain else _row_sums(squares[0] * x, scaled**3)
+        else:
+            sums, covariances, cubes = _unit_sums(x, weighted, gains, survey)
+            variances = covariances.diagonal(axis1=1, axis2=2)
         if survey.is_plain:
             variances = variances / _swelling(sums, *squares)
         else:  # a sum that lacks its few heavy units also lacks their variance
@@ -56,6 +54,8 @@ class Products(NamedTuple):
         total = n if survey.weights is None else survey.weights @ survey.weights
         even = _outer(of_x, of_y) / total
         variances = np.maximum(variances, even / (1 - leverage.mean()))
+        if is_rough:
+            return cls(sums[:, None], variances[:, None] + _ROUNDING * n)
         return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
 
     @classmethod
@@ -92,8 +92,30 @@ class Products(NamedTuple):
                 np.maximum(variances, even) / (1 - leverage),
                 of_shifts / (1 - leverage / 2),
             )
-            covariance[:] = _with_diagonal(covariance, variances, n)
+            _with_diagonal(covariance, variances, n)
         return cls(sums, covariances)
+
+
+def _row_sums(x: Array, y: Array) -> Array:
+    return (x.reshape(-1, y.shape[1]) @ y.T).reshape(len(x), -1).astype(float)
+
+
+def _unit_sums(x: Array, y: Array, gains: Array, survey: Survey) -> tuple[Array, ...]:
+    """Over rows or clusters: the products; and after the gains, their outer products
+    and their cubes."""
+    size = x.shape[1] * len(y)
+    sums, cubes = np.empty((2, len(x), size))
+    covariances = np.empty((len(x), size, size))
+    for part in slices(len(x), limits.BATCH_ELEMENTS / (survey.n * size)):
+        units: Array = (x[part, :, None] * y).reshape(-1, survey.n)
+        units = survey.by_unit(units.T).T.astype(np.float32, copy=False)
+        units = units.reshape(-1, size, len(gains))
+        sums[part] = units.sum(axis=2)
+        units *= gains
+        covariances[part] = units @ units.mT
+        if not survey.is_plain:
+            cubes[part] = np.vecdot(units * units, units)
+    return sums, covariances, cubes
 
 
 def _outer(x: Array, y: Array) -> Array:
@@ -116,13 +138,14 @@ def _swelling(sums: Array, x_squares: Array, y_squares: Array) -> Array:
 
 
 def _with_diagonal(covariances: Array, variances: Array, n: int) -> Array:
-    """Scaled down to lower variances, and raised to higher ones on the diagonal.
+    """In place: scaled down to lower variances, and raised to higher ones.
 
     Two rare values seldom meet, so the rows alone would miss most of the variance.
     """
     old = covariances.diagonal(axis1=-2, axis2=-1)
     scales = np.sqrt(np.minimum(variances / (old + 1e-30), 1))
-    covariances = covariances * scales[..., None] * scales[..., None, :]
+    covariances *= scales[..., None]
+    covariances *= scales[..., None, :]
     np.einsum("...ii->...i", covariances)[:] = variances + _ROUNDING * n
     return covariances
 
@@ -141,6 +164,8 @@ def log_pvalues(tests: Sequence[Products]) -> Array:
 def _spectra(covariances: Array, values: Array) -> Array:
     """Their eigenvalues. Outside the tail, many may as well be equal: only their sum
     and that of their squares count there."""
+    if covariances.ndim == 3:
+        return covariances
     if (size := covariances.shape[2]) <= limits.MOST_PRODUCTS_FOR_EVERY_SPECTRUM:
         return np.linalg.eigvalsh(covariances) if size > 1 else covariances[..., 0]
     flat = covariances.reshape(*values.shape, -1)

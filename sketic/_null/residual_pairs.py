@@ -158,8 +158,11 @@ class Comparison:
         return np.where(logs == logs.min(), self.log_pvalue, logs.clip(max=0))
 
 
-def row_products(adjusted: Adjusted) -> Multiply:
-    return partial(Products.of_rows, survey=adjusted.survey, leverage=adjusted.leverage)
+def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
+    survey, leverage = adjusted.survey, adjusted.leverage
+    return partial(
+        Products.of_rows, survey=survey, leverage=leverage, is_rough=is_rough
+    )
 
 
 def compared(adjusted: Adjusted) -> Comparison | None:

@@ -9,7 +9,14 @@ from .._criteria.explained import less_chance
 from .._input.columns import Columns
 from .._input.survey import Survey
 from .._null.products import combined
-from .._null.residual_pairs import Views, compare, row_products, shares, single_views
+from .._null.residual_pairs import (
+    Multiply,
+    Views,
+    compare,
+    row_products,
+    shares,
+    single_views,
+)
 from .._utils import limits
 from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
@@ -28,14 +35,20 @@ _PAIRS = [
     ("waves", "trend"),
 ]
 _COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk refits the target
+_FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
 _SPREAD_SHARE = 0.2  # of a number's effect size, about as in plain screening
 
 
 @one_blas_thread()
 def screen_residuals(
-    table: Columns, target: Columns, basis: Basis, workers: Workers
+    table: Columns,
+    target: Columns,
+    basis: Basis,
+    workers: Workers,
+    level: float | None = None,
 ) -> Evidence:
-    """``target`` is one column."""
+    """``target`` is one column. With a ``level``, only the column that is best by
+    ``merits`` is sure to have a valid p-value: the others' may be too small."""
     cells = np.clip(
         _COLUMNS_PER_FIT * len(table),
         limits.BATCH_ELEMENTS / 2,
@@ -45,14 +58,21 @@ def screen_residuals(
     chunks = slices(table.width, -(-table.width // count))
     tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
     evidence = Evidence.blank(table.width)
-    for chunk, result in zip(
-        chunks, workers.map("columns", _screen_chunk, tasks, target, basis), strict=True
-    ):
+    results = workers.map("columns", _screen_chunk, tasks, target, basis, level)
+    for chunk, result in zip(chunks, results, strict=True):
         evidence.put(chunk, result)
     return evidence
 
 
-def _screen_chunk(table: Columns, target: Columns, basis: Basis) -> Evidence:
+def merits(log_pvalues: Array, scores: Array, level: float) -> Array:
+    """Columns that are significant at this log level come first, then by score."""
+    scores = scores.round(6)
+    return np.where(log_pvalues <= level, scores, -1 / (1 + scores))
+
+
+def _screen_chunk(
+    table: Columns, target: Columns, basis: Basis, level: float | None
+) -> Evidence:
     sides = [Coordinates(each, basis.survey) for each in (table, target)]
     # Only what both sides follow can bias a test, so the target alone guides the
     # search.
@@ -63,19 +83,40 @@ def _screen_chunk(table: Columns, target: Columns, basis: Basis) -> Evidence:
     if not of_target:
         return evidence
     y = single_views(of_target[0], 0, adjusted.modifiers)
-    multiply = row_products(adjusted)
-    counts = np.zeros(table.width)
     for batch in batches:  # a number with gaps is in two: its values, and its gaps
-        pairs, logs = compare(batch.views, y, multiply, _PAIRS)
-        own, logs = batch.columns, combined(logs[:, :, 0], shares(pairs))
-        evidence.log_pvalues[own] = np.minimum(evidence.log_pvalues[own], logs)
+        own = batch.columns
         effects, n_modes = _explained(batch, y, adjusted.survey, adjusted.leverage)
         evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
         evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
-        counts[own] += 1
-    evidence.log_pvalues = np.minimum(evidence.log_pvalues + np.log(counts.clip(1)), 0)
     evidence.statistics[:] = evidence.effects
-    return evidence
+    logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
+    if level is None or table.width <= count:
+        _store_log_pvalues(logs, batches, y, row_products(adjusted))
+        return evidence
+    _store_log_pvalues(logs, batches, y, row_products(adjusted, is_rough=True))
+    is_rough = np.ones(table.width, bool)
+    while True:
+        values = merits(logs, evidence.scores, level)
+        if not is_rough[values == values.max()].any():
+            return evidence
+        wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
+        some = [batch.take(wanted[batch.columns]) for batch in batches]
+        _store_log_pvalues(logs, some, y, row_products(adjusted))
+        is_rough, count = is_rough & ~wanted, 2 * count
+
+
+def _store_log_pvalues(
+    logs: Array, batches: list[Batch], y: Views, multiply: Multiply
+) -> None:
+    least, counts = np.zeros((2, len(logs)))
+    for batch in batches:
+        if len(own := batch.columns):
+            pairs, by_pair = compare(batch.views, y, multiply, _PAIRS)
+            least[own] = np.minimum(
+                least[own], combined(by_pair[..., 0], shares(pairs))
+            )
+            counts[own] += 1
+    logs[counts > 0] = (least + np.log(counts.clip(1))).clip(max=0)[counts > 0]
 
 
 def _explained(

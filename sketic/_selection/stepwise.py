@@ -11,7 +11,7 @@ from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .evidence import Evidence
 from .problem import Problem
-from .residual_screen import screen_residuals
+from .residual_screen import merits, screen_residuals
 from .scoring import basis_of
 
 _HOPELESS = np.log(0.05)  # a column with a larger p-value waits for the next pass
@@ -54,13 +54,13 @@ class Stepwise:
     def _screen(self, columns: Array, given: list[int]) -> tuple[Array, Array]:
         """Log p-values and scores; against several targets, each column's best."""
         table, basis = self.problem.table.take(columns), basis_of(self.problem, given)
+        count = self.target.width
+        level = self._level if count == 1 else None  # else no one column leads in all
         results = [
-            screen_residuals(table, self.target.take([owner]), basis, self.workers)
-            for owner in range(self.target.width)
+            screen_residuals(table, target, basis, self.workers, level)
+            for target in (self.target.take([owner]) for owner in range(count))
         ]
-        logs = np.min([each.log_pvalues for each in results], axis=0) + np.log(
-            len(results)
-        )
+        logs = np.min([each.log_pvalues for each in results], axis=0) + np.log(count)
         return logs.clip(max=0), np.max([each.scores for each in results], axis=0)
 
     def _add(self, pool: Array, most: int, marginal: Evidence, must_add: bool) -> Array:
@@ -70,12 +70,11 @@ class Stepwise:
             logs, scores = marginal.log_pvalues[pool], alone[pool]
             if self.chosen:
                 logs, scores = self._screen(pool, self.chosen)
-            is_significant = logs <= self._level
-            order = np.lexsort((-alone[pool], -scores.round(6), ~is_significant))
+            order = np.lexsort((-alone[pool], -merits(logs, scores, self._level)))
             first = (
                 pool[order[: max(_MOST_IN_A_PASS, most)]] if first is None else first
             )
-            if not (must_add or is_significant.any()):
+            if not (must_add or logs[order[0]] <= self._level):
                 break
             self.chosen.append(int(pool[order[0]]))
             self.entries[self.chosen[-1]] = logs[order[0]]
