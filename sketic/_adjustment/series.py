@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from .._input.blocks import block_sums, centred_within
 from .._input.survey import Survey
-from .._utils.arrays import Array
+from .._utils.arrays import Array, slices
 from .._utils.progress import tick
 from .adjusted import Side
 from .coordinates import Coordinates
@@ -23,6 +23,7 @@ _SHORTEST_WAVE = 12  # rows; the past hides no quicker season
 _WHOLE_BONUS = 12  # as a chi-square: what a fractional period must gain
 _MOST_LEVERAGE = 0.55
 _SEASON_LEVEL = 0.01  # a false season costs a little power, and nothing else
+_CACHED_CELLS = 2**15
 _NOISE_FREE = 1e-4  # of the mean squared step
 
 
@@ -31,21 +32,30 @@ def innovations(values: Array, most: int) -> Array:
 
     Early rows use as much past as they have, scaled to the others' spread.
     """
-    n = len(values)
-    forward, backward, best = (np.array(values.T, float, order="C") for _ in range(3))
+    errors = np.empty(values.shape[::-1], values.dtype)
+    for some in slices(len(errors), _CACHED_CELLS / len(values)):
+        errors[some] = _burg(np.array(values.T[some], float, order="C"), most)
+    return errors.T
+
+
+def _burg(forward: Array, most: int) -> Array:
+    """Of series in rows, which it overwrites."""
+    n, backward, best = forward.shape[1], forward.copy(), forward.copy()
     criteria, least = np.zeros((2, len(best)))
     for order in range(1, most + 1):
         tick()
         late, early = forward[:, order:], backward[:, : n - order]
         sizes = np.vecdot(late, late) + np.vecdot(early, early) + 1e-100
         slopes = (2 * np.vecdot(late, early) / sizes)[:, None]
-        late[:], early[:] = late - slopes * early, early - slopes * late
+        step = slopes * late
+        late -= slopes * early
+        early -= step
         left = np.maximum(1 - slopes**2, 1e-30)
         forward[:, :order] *= np.sqrt(left)
         criteria += n * np.log(left[:, 0]) + 2
         is_better = criteria < least
         best[is_better], least[is_better] = forward[is_better], criteria[is_better]
-    return best.T.astype(values.dtype, copy=False)
+    return best
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +121,8 @@ def _clearest_period(units: Array, longest: float) -> float:
     if not len(periods) or not units.size:
         return 0
     length = fft.next_fast_len(2 * n, real=True)
-    lagged = fft.irfft(np.abs(fft.rfft(units.T, length)) ** 2, length)[:, :n].T
+    spectra = np.abs(fft.rfft(units.T.astype(np.float32, order="C"), length))
+    lagged = fft.irfft(spectra**2, length)[:, :n].T.astype(float, order="C")
     # The squares of the phases' sums are the products of rows whole periods apart.
     squares = np.array([lagged[0] + 2 * lagged[p::p].sum(axis=0) for p in periods])
     # They are near to chi-squares, whose cube roots are near to normal.

@@ -180,7 +180,7 @@ def _centred(values: Array) -> tuple[Array, float]:
     """A copy near the origin whose squares cannot overflow, and its unit."""
     middle = len(values) // 2
     halves = values / 2
-    halves -= np.partition(halves, middle, axis=0)[middle]
+    halves -= np.sort(halves, axis=0)[middle]  # a partition is slow on many ties
     # A power of two divides without rounding.
     exponent = int(np.frexp(np.abs(halves).max(initial=0))[1])
     return np.ldexp(halves, 1 - exponent, out=halves), 2.0 ** min(exponent, 1023)

@@ -75,7 +75,7 @@ def _is_inflated(n: int, n_rows: Array | int, n_values: Array | int) -> Array:
 
 def second_readings(table: Columns) -> list[tuple[Array, Columns]]:
     """Some columns' positions, and those columns read the other way, in chunks."""
-    size, parts = limits.BATCH_ELEMENTS / len(table), []
+    size, parts = 4 * limits.BATCH_ELEMENTS / len(table), []
     if len(dual := np.flatnonzero(table.dual)):
         # Two levels have no order.
         dual = dual[np.fmax.reduce(table.values[:, dual]) > 1]
@@ -102,9 +102,10 @@ def _may_be_inflated(table: Columns) -> Array:
     values = table.values
     if sparse.issparse(values):
         owners = np.arange(table.width).repeat(np.diff(values.indptr))
-        distinct = np.unique(owners + 1j * np.nan_to_num(values.data)).real.astype(
-            np.intp
-        )
+        # Each value folded into 32 bits beside its column, so that one sort counts all.
+        bits = np.nan_to_num(values.data.astype(float)).view(np.int64)
+        keys = np.sort(owners.astype(np.int64) << 32 | (bits ^ bits >> 32) % 2**32)
+        distinct = keys[np.diff(keys, prepend=-1) > 0] >> 32
         return np.bincount(distinct, minlength=table.width) >= _FEWEST_OTHER_VALUES
     # A value that most rows have is in two neighbours of a ring, and is the median.
     result = values[0] == values[-1]
@@ -112,7 +113,7 @@ def _may_be_inflated(table: Columns) -> Array:
         result |= (values[rows] == values[rows.start + 1 : rows.stop + 1]).any(axis=0)
     tied, middle = np.flatnonzero(result), len(values) // 2
     for chunk in slices(len(tied), limits.BATCH_ELEMENTS / len(values)):
-        part = np.partition(values.T[tied[chunk]], middle)
+        part = np.sort(values.T[tied[chunk]])  # a partition is far slower on such ties
         result[tied[chunk]] = 2 * (part == part[:, [middle]]).sum(axis=1) > len(values)
     return result
 
