@@ -18,7 +18,9 @@ exclude_patterns = ["_build"]
 templates_path = ["_templates"]
 html_theme = "pydata_sphinx_theme"
 html_title = "sketic"
-html_theme_options = {"navigation_with_keys": False}
+html_static_path, html_css_files = ["_static"], ["sketic.css"]
+# Wide tables and code need the room of a second sidebar.
+html_theme_options = {"navigation_with_keys": False, "secondary_sidebar_items": []}
 html_sidebars = {"index": [], "quick_start": [], "choosing": [], "mathematics": []}
 
 autodoc_typehints = "none"
