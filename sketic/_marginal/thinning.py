@@ -89,8 +89,8 @@ def _cubature(x: Array, y: Array, counts: Array) -> Array:
         some = np.linspace(0, n - 1, min(count, n)).astype(np.intp)
         some = np.union1d(some, special)
         terms = first[some].T[powers[0]] * second[some].T[powers[1]]
-        weights, error = nnls(terms, moments, maxiter=100 * len(moments))
-        if error < 1e-8:
+        weights = nnls(terms, moments, maxiter=100 * len(moments))[0]
+        if np.linalg.norm(terms @ weights - moments) < 1e-8:  # its own figure can err
             return np.bincount(some, weights * total, n)
         count *= 3
     return counts
