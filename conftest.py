@@ -7,11 +7,11 @@ import pytest
 
 collect_ignore = ["doc/conf.py", "doc/auto_examples", "doc/generated", "doc/_build"]
 if find_spec("torch") is None:
-    collect_ignore += ["sketic/nn.py", "sketic/_criteria/autograd.py", "doc/torch.rst"]
+    collect_ignore += ["sketic/nn.py", "sketic/_etic/autograd.py", "doc/torch.rst"]
 
 
 if find_spec("causallearn") is None:
-    collect_ignore += ["sketic/_independence/causal_learn.py"]
+    collect_ignore += ["sketic/_estimators/causal_learn.py"]
 if find_spec("causallearn") is None or find_spec("pgmpy") is None:
     collect_ignore += ["doc/causal.rst"]
 

@@ -20,7 +20,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from sketic import AdaptiveTest
-from sketic._criteria.view_pairs import WEIGHTS
+from sketic._views.view_pairs import WEIGHTS
 
 FEATURES = ["trend", "spread", "radius", "coarse", "fine", "finest", "transport"]
 POOL = [

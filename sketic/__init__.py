@@ -1,25 +1,25 @@
 """Dependence of any shape between variables, inside scikit-learn."""
 
 from . import causal, datasets, plot
-from ._criteria.functions import etic, hsic
-from ._independence.adaptive import AdaptiveTest
-from ._independence.conditional import ConditionalTest
-from ._independence.functions import (
+from ._estimators.adaptive import AdaptiveTest
+from ._estimators.conditional import ConditionalTest
+from ._estimators.functions import (
     ETICResult,
     etic_test,
     independence_test,
     ksample_test,
 )
-from ._independence.mutual import MutualIndependenceTest
-from ._independence.power import power_curve
-from ._independence.single import ETICTest, HSICTest
-from ._independence.time_series import TimeSeriesTest
-from ._selection.functions import etic_classif, etic_regression
-from ._selection.matrix import pairwise_etic
-from ._selection.selector import ETICSelector
-from ._solver.grid import SinkhornResult, tensor_sinkhorn
-from ._transformers.projection import ETICProjection
-from ._transformers.random_features import PositiveRandomFeatures
+from ._estimators.matrix import pairwise_etic
+from ._estimators.mutual import MutualIndependenceTest
+from ._estimators.power import power_curve
+from ._estimators.projection import ETICProjection
+from ._estimators.random_features import PositiveRandomFeatures
+from ._estimators.score_functions import etic_classif, etic_regression
+from ._estimators.selector import ETICSelector
+from ._estimators.single import ETICTest, HSICTest
+from ._estimators.statistics import etic, hsic
+from ._estimators.time_series import TimeSeriesTest
+from ._etic.solver.grid import SinkhornResult, tensor_sinkhorn
 from ._version import __version__
 
 __all__ = [

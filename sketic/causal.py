@@ -8,9 +8,9 @@ None of them is needed to import this module. Options are those of
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._independence.conditional import ConditionalTest
-from ._independence.functions import checked_test
-from ._independence.table_tests import DEFAULTS, TableTests
+from ._estimators.conditional import ConditionalTest
+from ._estimators.functions import checked_test
+from ._estimators.table_tests import DEFAULTS, TableTests
 from ._input.frames import as_frame
 
 __all__ = ["pgmpy_test", "pvalue", "register_causal_learn"]
@@ -63,7 +63,7 @@ def register_causal_learn(name: str = "sketic") -> None:
             "register_causal_learn needs causal-learn 0.1.4.2 or later: "
             "pip install causal-learn."
         ) from error
-    from ._independence.causal_learn import CausalLearnTest
+    from ._estimators.causal_learn import CausalLearnTest
 
     register_ci_test(name, CausalLearnTest)
 

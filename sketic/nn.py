@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ._criteria.criteria import Etic
-from ._criteria.functions import evaluate
+from ._estimators.statistics import evaluate
+from ._etic.criteria import Etic
 from ._input.options import Options
 from ._input.readers import read_columns
 from ._utils.device import TORCH_EXTRA, is_tensor

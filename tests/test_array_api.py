@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.base import clone
 
 from sketic import AdaptiveTest, ETICTest, HSICTest, etic
-from sketic._criteria.criteria import Etic, Hsic
-from sketic._criteria.gradient import Side, cost_gradient, point_gradient
-from sketic._criteria.sample import Sample
+from sketic._etic.criteria import Etic, Hsic
+from sketic._etic.gradient import Side, cost_gradient, point_gradient
+from sketic._etic.marginal.scale import middle_positive
+from sketic._etic.sample import Sample
+from sketic._etic.solver.iteration import Stop, solve_cross
 from sketic._input.options import Options
 from sketic._input.readers import read_pair
-from sketic._marginal.scale import middle_positive
 from sketic._null.exchange import Orders, scheme_of
-from sketic._solver.iteration import Stop, solve_cross
 from sketic._utils.device import Device
 
 xp = pytest.importorskip("array_api_strict")
@@ -126,7 +126,7 @@ def elsewhere(monkeypatch):
     """Makes the tests run on the second device, as they would for its arrays."""
 
     def move(device=ELSEWHERE):
-        monkeypatch.setattr("sketic._independence.paired.device_of", lambda *_: device)
+        monkeypatch.setattr("sketic._estimators.paired.device_of", lambda *_: device)
 
     return move
 

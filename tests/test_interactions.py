@@ -4,7 +4,7 @@ from scipy import sparse
 
 from sketic._input.columns import Columns
 from sketic._input.options import Options
-from sketic._selection.joint import eliminate
+from sketic._screening.joint import eliminate
 
 
 def order_of(X, y, k, *, categorical=(), keep=(), is_class=True):

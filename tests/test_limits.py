@@ -27,7 +27,7 @@ from sketic import (
     etic_regression,
     hsic,
 )
-from sketic._solver import iteration
+from sketic._etic.solver import iteration
 from sketic._utils import limits
 
 SIDES = (0, 10**15)

@@ -8,9 +8,9 @@ from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 
-from sketic._criteria.batches import target_side
+from sketic._estimators.projection import ETICProjection, _Objective
+from sketic._etic.batches import target_side
 from sketic._input.readers import read_columns
-from sketic._transformers.projection import ETICProjection, _Objective
 
 
 def quadratic(seed=0, n=500, width=10):

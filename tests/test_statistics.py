@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from sketic import etic, hsic, tensor_sinkhorn
-from sketic._marginal.scale import median_squared_gap
+from sketic._etic.marginal.scale import median_squared_gap
 
 KINDS = ["normal", "lognormal", "cauchy", "tied", "binary", "sparse"]
 

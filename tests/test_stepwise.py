@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from support import assert_level
 
 from sketic import ETICSelector
-from sketic._selection.problem import Problem
-from sketic._selection.residual_screen import merits, screen_residuals
-from sketic._selection.scoring import basis_of
+from sketic._screening.problem import Problem
+from sketic._screening.residual_screen import merits, screen_residuals
+from sketic._screening.scoring import basis_of
 from sketic._utils.parallel import Workers
 
 

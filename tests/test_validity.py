@@ -32,8 +32,8 @@ from sketic import (
 )
 from sketic._null.exchange import scheme_of
 from sketic._null.sampling import Request
-from sketic._selection import screen
-from sketic._selection.patterns import Pattern
+from sketic._screening import screen
+from sketic._screening.patterns import Pattern
 from sketic._utils import limits
 
 N = 120

@@ -19,8 +19,8 @@ from sketic import (
     independence_test,
     ksample_test,
 )
-from sketic._criteria.sample import Sample
-from sketic._marginal.views import GRAPH_VIEWS
+from sketic._etic.sample import Sample
+from sketic._views.views import GRAPH_VIEWS
 from sketic.datasets import make_checkerboard
 
 TESTS = [ETICTest, HSICTest, AdaptiveTest]

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr
 
+from .._etic.marginal.groups import Group
+from .._etic.marginal.kernel import Modes
 from .._input.options import Options
-from .._marginal.groups import Group
-from .._marginal.kernel import Modes
 from .._utils import limits
 from .._utils.arrays import Array, padded
 

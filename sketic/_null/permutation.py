@@ -11,9 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
-from .._criteria.criteria import Kind, Values
-from .._criteria.sample import Sample
-from .._solver.ladder import ROUNDING, warn_unless
+from .._etic.criteria import Kind, Values
+from .._etic.sample import Sample
+from .._etic.solver.ladder import ROUNDING, warn_unless
 from .._utils import limits
 from .._utils.arrays import Array, DeviceArray, take
 from .._utils.device import HOST, Device

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from .._criteria.criteria import Kind
-from .._criteria.sample import Sample
-from .._marginal.marginal import Marginal
-from .._marginal.support import Line
-from .._marginal.variable import Variable
-from .._solver.ladder import ROUNDING
+from .._etic.criteria import Kind
+from .._etic.marginal.marginal import Marginal
+from .._etic.marginal.support import Line
+from .._etic.marginal.variable import Variable
+from .._etic.sample import Sample
+from .._etic.solver.ladder import ROUNDING
 from .._utils import limits
 from .._utils.arrays import to_numpy
 from .asymptotic import (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._independence.adaptive import AdaptiveTest
+from .._estimators.adaptive import AdaptiveTest
 from .._utils.checks import is_number
 from .._utils.docs import documented
 from ._base import Display, Style, annotate, styled

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._selection.functions import etic_classif, etic_regression
-from .._selection.selector import ETICSelector
+from .._estimators.score_functions import etic_classif, etic_regression
+from .._estimators.selector import ETICSelector
 from .._utils.checks import check_count
 from .._utils.docs import documented
 from ._base import Display, Style, checked_names, styled

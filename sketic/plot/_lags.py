@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._independence.time_series import TimeSeriesTest
+from .._estimators.time_series import TimeSeriesTest
 from .._utils.docs import documented
 from ._base import Display, Style, require_fitted, styled
 

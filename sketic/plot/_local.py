@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._criteria.sample import Sample
-from .._criteria.shares import shares
-from .._independence.adaptive import AdaptiveTest
-from .._independence.single import CriterionTest
+from .._estimators.adaptive import AdaptiveTest
+from .._estimators.single import CriterionTest
+from .._etic.sample import Sample
+from .._etic.shares import shares
+from .._etic.solver.ladder import warn_unless
 from .._input.blocks import read_blocks
 from .._input.columns import Columns
 from .._input.options import Options
 from .._input.readers import read_pair
-from .._solver.ladder import warn_unless
 from .._utils.arrays import Array
 from .._utils.checks import draw_seed
 from .._utils.docs import documented

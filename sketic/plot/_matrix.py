@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from .._selection.matrix import pairwise_etic
+from .._estimators.matrix import pairwise_etic
 from .._utils.arrays import Array
 from .._utils.docs import documented
 from ._base import Display, Style, annotate, checked_names, pyplot, styled

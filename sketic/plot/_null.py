@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._independence.adaptive import AdaptiveTest
-from .._independence.base import BaseTest
+from .._estimators.adaptive import AdaptiveTest
+from .._estimators.base import BaseTest
 from .._utils.docs import documented
 from ._base import Display, Style, require_fitted, styled
 

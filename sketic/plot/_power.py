@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._independence.power import power_curve
+from .._estimators.power import power_curve
 from .._utils.docs import documented
 from ._base import Display, Style, pyplot, styled
 

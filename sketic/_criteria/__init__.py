@@ -1,1 +1,0 @@
-"""Two variables together: ETIC, HSIC, their gradients, and the choice of method."""

@@ -1,0 +1,1 @@
+"""The public estimators and functions, each a thin layer over one method."""

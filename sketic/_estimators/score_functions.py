@@ -1,0 +1,137 @@
+"""Score functions for ``SelectKBest``, ``SelectFdr`` and their kin."""
+
+from typing import Any
+
+from .._etic.solver.ladder import warn_unless
+from .._input.options import Options
+from .._input.repeats import warn_if_repeated
+from .._screening.problem import Problem
+from .._screening.scoring import (
+    BANDWIDTH_X,
+    CLASS_BANDWIDTH,
+    NUMBER_BANDWIDTH,
+    TOL,
+    Scorer,
+)
+from .._utils.arrays import Array
+from .._utils.checks import Seed, draw_seed
+from .._utils.docs import documented
+from .._utils.parallel import Workers
+from .._utils.progress import Verbose, watched
+
+
+def _score(
+    X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
+) -> tuple[Array, Array]:
+    options, workers = Options.pick(named), Workers(named["n_jobs"])
+    problem = Problem.read(X, y, named["blocks"], is_ranked=options.is_ranked)
+    warn_if_repeated([problem.table, problem.target])
+    with watched(named["verbose"]):
+        evidence = Scorer(
+            named, target, instead, draw_seed(named["random_state"]), workers
+        )(problem)[0]
+    warn_unless(evidence.converged)
+    return evidence.scores, evidence.pvalues
+
+
+@documented
+def etic_classif(
+    X: Any,
+    y: Any,
+    bandwidth_x: float = BANDWIDTH_X,
+    bandwidth_y: float = CLASS_BANDWIDTH,
+    *,
+    marginals: str = "rank",
+    blocks: Any = None,
+    tol: float = TOL,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: Verbose = "auto",
+) -> tuple[Array, Array]:
+    """Score each column's dependence on class labels.
+
+    Parameters
+    ----------
+    {table}
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Class labels. With several targets a column gets its smallest p-value, times
+        their number.
+    bandwidth_x, bandwidth_y : float, default=0.25 and 4.0
+        Multipliers of the median heuristic, for the columns and for the target.
+    marginals : {"rank", "raw"}, default="rank"
+        ``"raw"`` keeps the distances between values. It permutes each column on its
+        own, which is a few hundred times slower. Only it uses ``tol`` and ``max_iter``.
+    blocks : array-like of shape (n_samples,), default=None
+        Batches or sites. Only dependence within them counts.
+    {screening, workers}
+
+    Returns
+    -------
+    scores : ndarray of shape (n_features,)
+        Minus the base-10 logarithm of the p-value, down to a p-value of 1e-4. From 1e-8
+        on, they follow the effect size instead.
+    pvalues : ndarray of shape (n_features,)
+        1 for a constant or an identifier. No number of permutations bounds them, so
+        they suit ``SelectFdr`` over thousands of columns.
+
+    See Also
+    --------
+    etic_regression : The same for a continuous target.
+    ETICSelector : Takes frames with strings and gaps, which ``SelectKBest`` refuses.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.feature_selection import SelectKBest
+    >>> from sketic import etic_classif
+    >>> SelectKBest(etic_classif, k=2).fit(*load_iris(return_X_y=True)).get_support()
+    array([False, False,  True,  True])
+    """
+    return _score(X, y, "classes", "etic_regression for a continuous target", locals())
+
+
+@documented
+def etic_regression(
+    X: Any,
+    y: Any,
+    bandwidth_x: float = BANDWIDTH_X,
+    bandwidth_y: float = NUMBER_BANDWIDTH,
+    *,
+    marginals: str = "rank",
+    blocks: Any = None,
+    tol: float = TOL,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: Verbose = "auto",
+) -> tuple[Array, Array]:
+    """Score each column's dependence on a continuous target.
+
+    Parameters
+    ----------
+    {table}
+    y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        Numbers.
+    bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
+        Multipliers of the median heuristic, for the columns and for the target.
+    marginals, blocks, tol, max_iter
+        As in :func:`etic_classif`.
+    n_jobs, random_state, verbose
+        As in :func:`etic_classif`.
+
+    Returns
+    -------
+    scores, pvalues : ndarray of shape (n_features,)
+        As in :func:`etic_classif`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sketic import etic_regression
+    >>> X = np.random.default_rng(0).normal(size=(200, 5))
+    >>> scores, pvalues = etic_regression(X, X[:, 3] ** 2)
+    >>> int(scores.argmax())
+    3
+    """
+    return _score(X, y, "continuous", "etic_classif for classes", locals())

@@ -1,0 +1,173 @@
+"""Independence tests of one statistic at one pair of bandwidths."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._etic.criteria import Etic, Hsic, Kind
+from .._etic.sample import Sample
+from .._etic.solver.ladder import warn_unless
+from .._input.options import Metric
+from .._null.permutation import orders_for, score_sample
+from .._null.sample_asymptotic import SampleNull
+from .._utils import limits
+from .._utils.checks import check_choice
+from .._utils.docs import documented
+from .._utils.parallel import Workers
+from .._utils.threads import blas_threads_for
+from .paired import PairedTest
+
+
+@dataclass(eq=False, repr=False)
+class CriterionTest(PairedTest):
+    _kind: ClassVar[Kind]
+
+    bandwidth_x: float = 1.0
+    bandwidth_y: float = 1.0
+    _: KW_ONLY
+    marginals: str = "raw"
+    metric_x: Metric = "sqeuclidean"
+    metric_y: Metric = "sqeuclidean"
+    scale_x: str | float = "median"
+    scale_y: str | float = "median"
+    regularization: float = 1.0
+    method: str = "auto"
+    n_components: int = 256
+    memory_limit: float = 4.0
+    tol: float = 1e-5
+    max_iter: int = 1000
+    null: str = "auto"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric_x == "precomputed"
+        return tags
+
+    def _fit(self, sample: Sample, X: Any, y: Any) -> None:
+        check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
+        self.pvalue_ = self.critical_value_ = None
+        self.null_ = self.null_distribution_ = None
+        with blas_threads_for(sample.n):
+            if (null := self._asymptotic_null(sample)) is None:
+                statistic, moments = self._fit_permutations(sample)
+            else:
+                statistic, converged = sample.statistic(self._kind, self._method)
+                warn_unless(converged)
+                self.pvalue_, self.null_ = null.pvalue(statistic), "asymptotic"
+                self.critical_value_ = null.critical_value(self.alpha)
+                moments = null.mean, 0.0  # the deviation is needed only with blocks
+            self._store_effect_size(
+                sample, self._kind, self._method, statistic, moments
+            )
+        self.method_ = sample.method_name(self._kind, self._method)
+        self.statistic_ = statistic
+
+    def _asymptotic_null(self, sample: Sample) -> SampleNull | None:
+        if self.null == "asymptotic":
+            if sample.blocks is not None:
+                raise ValueError(
+                    "null='asymptotic' does not hold with blocks. Use 'permutation'."
+                )
+            self._method = sample.method_to_solve_once()
+            return SampleNull(sample, self._kind, self._method)
+        is_open = self.null == "auto" and self.n_permutations and sample.blocks is None
+        if not is_open or sample.n <= limits.MOST_ROWS_TO_PREFER_PERMUTING:
+            return None
+        self._method = "exact"
+        return SampleNull.if_it_holds(sample, self._kind)
+
+    def _fit_permutations(self, sample: Sample) -> tuple[float, Any]:
+        """The statistic, and its mean and deviation under the null."""
+        criterion, self._method, n_jobs = sample.criterion_to_permute(
+            self._kind, self.n_jobs if self.n_permutations else 1
+        )
+        if not self.n_permutations:
+            statistic, converged = criterion.observed()
+            warn_unless(converged)
+            return statistic, None
+        orders = orders_for(sample, self.n_permutations, self.permute)
+        null = self._permute([criterion], orders, Workers(n_jobs))
+        self._store_null(np.append(null.observed, null.draws))
+        return float(null.observed[0]), (
+            null.distributions.mean(),
+            null.distributions.std(),
+        )
+
+    def _score(self, sample: Sample, X: Any, y: Any) -> float:
+        return score_sample(sample, self._kind, self.n_jobs, self.permute)
+
+
+_REFERENCE = """Test of independence by :func:`FUNCTION`.
+
+    Parameters
+    ----------
+    {bandwidths}
+    marginals : {"raw", "rank", "block_rank"}, default="raw"
+        Whether numeric columns are used as they are, ranked, or ranked within blocks.
+    metric_x, metric_y, scale_x, scale_y, regularization
+        As in :func:`etic`. No metric makes a permutation p-value too small.
+    method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
+        ``"auto"`` is exact while permuting is quick: for ETIC, up to about 100 rows
+        with several columns on both sides or 600 with one, and without far outliers.
+        Then it takes kernel features, and ETIC its second-order term.
+    n_components, tol, max_iter
+        As in :func:`etic`.
+    {memory_limit}
+    null : {"auto", "permutation", "asymptotic"}, default="auto"
+        ``"auto"`` is asymptotic only where that holds its level: no blocks, 200 rows
+        or more, and on each side one ranked column or classes that are not rare.
+        ``n_permutations=0`` skips the null, which suits a search.
+    {permutations, random_state, workers}
+
+    Attributes
+    ----------
+    statistic_ : float
+        The criterion, by the method in ``method_``.
+    pvalue_ : float or None
+        Never 0. None if ``n_permutations=0``. It is not valid after a search or a
+        selector has seen the same rows: use :class:`AdaptiveTest` there.
+    critical_value_ : float or None
+        The test rejects at ``alpha`` when the statistic exceeds this.
+    effect_size_ : float
+        The statistic over the geometric mean of each side's with itself, in [0, 1].
+        When rows are permuted within blocks, it is the effect within them.
+    null_effect_size_ : float or None
+        The mean effect size under independence; large for few rows or many columns.
+    {corrected}
+    null_distribution_ : ndarray or None
+        The permuted statistics, each to about 1% of their standard deviation. There are
+        fewer than ``n_permutations`` after an early stop.
+    null_ : {"permutation", "enumeration", "asymptotic"} or None
+        The null that was used.
+    method_ : str
+        The method that was used. Besides those that ``method`` takes, it may be
+        ``"kernel_features"`` for HSIC, or ``"second_order"`` for ETIC, which is also
+        what ETIC takes within blocks.
+    {features_in}
+
+    See Also
+    --------
+    AdaptiveTest : Tries several statistics and bandwidths, with one valid p-value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sketic import NAME
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> NAME(random_state=0).fit(X, np.abs(X[:, 0])).pvalue_
+    0.001
+    """
+
+
+@documented
+class ETICTest(CriterionTest):
+    __doc__ = _REFERENCE.replace("NAME", "ETICTest").replace("FUNCTION", "etic")
+    _kind = Etic
+
+
+@documented
+class HSICTest(CriterionTest):
+    __doc__ = _REFERENCE.replace("NAME", "HSICTest").replace("FUNCTION", "hsic")
+    _kind = Hsic

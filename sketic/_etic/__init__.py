@@ -1,0 +1,1 @@
+"""ETIC and HSIC: marginals, the solver, gradients, and the choice of method."""

@@ -1,1 +1,0 @@
-"""The independence tests."""

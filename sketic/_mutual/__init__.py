@@ -1,0 +1,1 @@
+"""The test of mutual independence among several variables."""

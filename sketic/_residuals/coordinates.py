@@ -1,0 +1,204 @@
+"""A variable as columns to regress, and as views of what the regression leaves.
+
+=======  =============================================================================
+trend    The normal score of the residual; the residual of a flag or of a level
+spread   Its square
+shape    Those, and two waves along the residual's ranks
+fine     Those, and four more waves
+bends    Three waves along the ranks of the column itself
+waves    Eight such waves
+effect   The features of HSIC's kernel on the residual's ranks
+=======  =============================================================================
+
+A column with many ties keeps its own ranks: the order of the residuals among its ties
+would be a function of Z. Every view is regressed once more.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._input.columns import Columns
+from .._input.encoding import dense_indicators, fill_gaps, n_indicators, pool_levels
+from .._input.survey import Survey
+from .._utils import limits
+from .._utils.arrays import Array
+from .._views.shapes import cosines, kernel_modes, tamed
+
+Residuals = Callable[[Array], Array]
+
+_N_WAVES = 8
+_WIDEST_SPREAD = 2.5  # as a normal score; further out one row would count for too many
+# Of a feature's variance. With less left it is mostly error, and is not scaled up.
+_LEAST_VARIANCE = 0.0025
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Columns whose views have one shape: (columns, features, rows), in float32."""
+
+    columns: Array
+    views: dict[str, Array]
+
+    def take(self, picked: Array | slice) -> "Batch":
+        views = {name: view[picked] for name, view in self.views.items()}
+        return Batch(self.columns[picked], views)
+
+
+class Coordinates:
+    """``targets`` has the numbers, and then flags for levels and gaps."""
+
+    def __init__(
+        self, table: Columns, survey: Survey, shortest_run: float = 0.02
+    ) -> None:
+        """A column is tied if it has many rows in runs of over this share of them."""
+        self.survey = survey
+        values = table.dense()[:, ~table.categorical]
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        self.numeric = np.flatnonzero(~table.categorical)[varies]
+        values = values[:, varies]
+        self.gaps, self.places = np.isnan(values), survey.ranks(values)
+        self.values = fill_gaps(values, is_ranked=False)
+        scores = survey.standardised(ndtri(fill_gaps(self.places, is_ranked=True)))
+        flags, owners = dense_indicators(pool_levels(table, always=True))
+        varies = flags.sum(axis=0) < len(table)
+        self.owners = np.append(self.numeric, owners[varies])
+        self.targets = np.hstack([scores, flags[:, varies]])
+        self.variances = survey.mean((self.targets - survey.mean(self.targets)) ** 2)
+        ordered = np.sort(values.T)
+        reach = max(int(len(values) * shortest_run + 1e-9), 1)
+        n_tied = np.count_nonzero(ordered[:, reach:] == ordered[:, :-reach], axis=1)
+        self.is_tied = n_tied > 0.05 * (len(values) - self.gaps.sum(axis=0))
+        self.is_flag = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) == 1
+
+    @staticmethod
+    def n_bytes(tables: Sequence[Columns]) -> float:
+        """Roughly the most that these take on their way to views."""
+        flags = sum(
+            n_indicators(table).clip(max=limits.MOST_LEVELS).sum() for table in tables
+        )
+        return len(tables[0]) * (
+            320.0 * sum(table.width for table in tables) + 60 * flags
+        )
+
+    @property
+    def numbers(self) -> Array:
+        return self.targets[:, : len(self.numeric)]
+
+    @property
+    def untied(self) -> Array:
+        return np.flatnonzero(~self.is_tied)
+
+    def as_given(self) -> Array:
+        """The targets in the user's units, for the user's regressor."""
+        return np.hstack([self.values, self.targets[:, len(self.numeric) :]])
+
+    def subtract(self, predictions: Array) -> None:
+        """Take the errors of another regression of ``as_given`` for the targets."""
+        values = self.as_given()
+        spreads = np.sqrt(self.survey.mean((values - self.survey.mean(values)) ** 2))
+        self.targets = (values - predictions) * (np.sqrt(self.variances) / spreads)
+        # The other views of a tied column would bypass that regression.
+        self.is_flag = self.is_flag | self.is_tied
+
+    def log_sizes(self, errors: Array) -> Array:
+        """What tells each number's spread. Tied ones have that of their own scores."""
+        sizes = np.abs(
+            np.where(self.is_tied, self.numbers, errors[:, : len(self.numeric)])
+        )
+        return np.log(sizes + 0.2 * self.survey.mean(sizes) + 1e-30)
+
+    def evened(self, errors: Array, sizes: Array, residuals: Residuals) -> Array:
+        """The errors, each number's over the fit of its ``log_sizes``."""
+        even, logs = errors.copy(), sizes[:, self.untied]
+        even[:, self.untied] /= np.exp(logs - residuals(logs))
+        return even
+
+    def raw(self) -> Array:
+        return self.survey.standardised(tamed(self.values))
+
+    def choose_scale(self, raw: Array, residuals: Residuals) -> None:
+        """Keep normal scores or take the values, whichever fit better."""
+        reach, scores = max(int(len(raw) ** 0.5 / 2), 1), self.numbers
+        ordered = np.sort([raw.T, scores.T])
+        steps = np.log(ordered[..., reach:] - ordered[..., :-reach] + 1e-9).mean(axis=2)
+        errors = self.survey.mean(residuals(np.hstack([raw, scores])) ** 2)
+        likelihoods = steps - np.log(errors.reshape(2, -1) + 1e-30) / 2
+        is_raw = (likelihoods[0] > likelihoods[1] + 1e-9) & ~self.is_tied
+        scores[:, is_raw] = raw[:, is_raw]
+
+    def errors(self, residuals: Residuals) -> Array:
+        """The targets' residuals. A gap moves to its fit, and so pulls on nothing."""
+        for _ in range(3 * bool(self.gaps.any())):
+            self.numbers[self.gaps] -= residuals(self.numbers)[self.gaps]
+        return residuals(self.targets)
+
+    def batches(self, errors: Array, residuals: Residuals) -> list[Batch]:
+        """``errors`` are the targets' residuals, with the numbers' evened out."""
+        batches, count = [], len(self.numeric)
+        if len(shaped := np.flatnonzero(~self.is_flag)):
+            views = self._views(shaped, errors[:, shaped], residuals)
+            batches.append(Batch(self.numeric[shaped], views))
+        is_flag = np.append(self.is_flag, np.ones(len(self.owners) - count, bool))
+        if not is_flag.any():
+            return batches
+        flags = residuals(errors[:, is_flag].astype(np.float32)).T
+        owners = self.owners[is_flag]
+        sizes = np.bincount(owners)[owners]
+        for size in np.unique(sizes):
+            picked = np.flatnonzero(sizes == size)
+            picked = picked[np.argsort(owners[picked], kind="stable")]
+            view = flags[picked].reshape(-1, size, len(errors))
+            # Evened out only in part: scaling rare levels up would make outliers.
+            variances = self.survey.mean(view.T**2).T[:, :, None]
+            views = {"effect": _unit_norm(view, variances)}
+            views["trend"] = view / np.sqrt(
+                variances + variances.mean(1)[:, None] + 1e-9
+            )
+            views["trend"] *= np.float32(2**0.5)
+            batches.append(Batch(owners[picked[::size]], views))
+        return batches
+
+    def _views(self, picked: Array, errors: Array, residuals: Residuals) -> dict:
+        gaps = self.gaps[:, picked]
+        is_tied = self.is_tied[picked]
+        own = self.places[:, picked]
+        places = own.copy()
+        places[:, ~is_tied] = self.survey.ranks(
+            np.where(gaps, np.nan, errors)[:, ~is_tied]
+        )
+        scores = np.where(is_tied, self.targets[:, picked], ndtri(places)).T
+        features = np.empty((2 + 2 * _N_WAVES, *scores.shape), np.float32)
+        features[0] = np.where(is_tied, errors, scores.T).T
+        features[1] = np.minimum(np.abs(scores), _WIDEST_SPREAD) ** 2 / 1.3
+        for start, ranked in ((2, places), (2 + _N_WAVES, own)):
+            waves = features[start : start + _N_WAVES]
+            cosines(np.ascontiguousarray(ranked.T, np.float32), _N_WAVES, waves)
+        features[:, gaps.T] = 0
+        features[1][gaps.T] = 0.75  # its mean
+        flat = features.reshape(-1, len(own)).T
+        features = residuals(flat).T.reshape(features.shape).swapaxes(0, 1)
+        fine = self._whitened(features[:, np.r_[:2, 4 : 2 + _N_WAVES]])
+        waves = self._whitened(features[:, 2 + _N_WAVES :])
+        return {
+            "trend": fine[:, :1],
+            "spread": fine[:, 1:2],
+            "shape": fine[:, :4],
+            "fine": fine,
+            "bends": waves[:, :3],
+            "waves": waves,
+            "effect": kernel_modes(_N_WAVES) @ features[:, 2 : 2 + _N_WAVES],
+        }
+
+    def _whitened(self, features: Array) -> Array:
+        """Each feature less those before it."""
+        weighted = self.survey.weighted(features.T, 1).T
+        grams = (weighted @ features.mT).astype(float) / self.survey.n
+        grams += _LEAST_VARIANCE * np.eye(grams.shape[1])
+        return np.linalg.inv(np.linalg.cholesky(grams)).astype(np.float32) @ features
+
+
+def _unit_norm(view: Array, variances: Array) -> Array:
+    return view / np.sqrt(variances.sum(axis=1, keepdims=True) + 1e-9)

@@ -1,0 +1,204 @@
+"""One p-value from many pairs of views of residuals, and their effect size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._etic.effect_size import Estimate
+from .._input.survey import Survey
+from .._screening.explained import less_chance
+from .._utils import limits
+from .._utils.arrays import Array
+from .._views.view_pairs import Pair
+from .adjusted import Adjusted
+from .coordinates import Batch
+from .products import Products, combined, log_pvalues
+
+Views = dict[str, Array]  # each (features, rows)
+Multiply = Callable[[Array, Array], Products]
+
+# Each pair's share of the level, with the most needed first. "turning" is a trend times
+# each column of Z: it sees an effect that changes with Z.
+WEIGHTS = {
+    ("trend", "trend"): 0.32,
+    ("spread", "trend"): 0.10,
+    ("trend", "spread"): 0.10,
+    ("spread", "spread"): 0.04,
+    ("trend", "turning"): 0.15,
+    ("bends", "trend"): 0.07,
+    ("trend", "bends"): 0.07,
+    ("shape", "shape"): 0.08,
+    ("waves", "trend"): 0.02,
+    ("trend", "waves"): 0.02,
+    ("fine", "fine"): 0.03,
+}
+_MOST_ELEMENTS = 2**26  # of one pair's products over all the rows: 256 MB
+
+
+def single_views(batch: Batch, position: int, modifiers: Array | None) -> Views:
+    views = {name: view[position] for name, view in batch.views.items()}
+    return _with_turning(views, modifiers)
+
+
+def _with_turning(views: Views, modifiers: Array | None) -> Views:
+    if modifiers is None or not len(modifiers):
+        return views
+    trend, modifiers = (leading(each, 16) for each in (views["trend"], modifiers))
+    return views | {"turning": (trend[:, None] * modifiers).reshape(-1, trend.shape[1])}
+
+
+def whole_views(batches: list[Batch], names: Any = None) -> Views:
+    names = names or dict.fromkeys(name for batch in batches for name in batch.views)
+    return {
+        name: np.vstack([view for b in batches for view in b.views.get(name, ())])
+        for name in names
+    }
+
+
+def leading(features: Array, most: int) -> Array:
+    """The first principal components, along the last axis but one."""
+    if features.shape[-2] <= most:
+        return features
+    axes = np.linalg.eigh((features @ features.mT).astype(float))[1][..., -most:]
+    return axes.mT.astype(np.float32) @ features
+
+
+def _fitted(x: Array, y: Array) -> tuple[Array, Array]:
+    """With few enough products between them."""
+    most = min(limits.MOST_PRODUCTS_OF_RESIDUALS, max(_MOST_ELEMENTS // y.shape[1], 64))
+    y = leading(y, max(most // x.shape[1], int(most**0.5)))
+    return leading(x, most // len(y)), y
+
+
+def compare(
+    x: Views, y: Views, multiply: Multiply, pairs: Any = WEIGHTS
+) -> tuple[list[Pair], Array]:
+    """The pairs that a batch and one column have, and their log p-values."""
+    pairs = [pair for pair in pairs if pair[0] in x and pair[1] in y]
+    return pairs, log_pvalues([multiply(*_fitted(x[a], y[b])) for a, b in pairs])
+
+
+def shares(pairs: list[Pair]) -> Array:
+    weights = np.array([WEIGHTS[pair] for pair in pairs])
+    return weights / weights.sum()
+
+
+class Finding(NamedTuple):
+    pair: Pair
+    columns: tuple[int, int] | None  # None for the sides as wholes
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Two sides as wholes, and each column of one against each of the other."""
+
+    findings: list[Finding]
+    logs: Array  # (findings, lags)
+
+    @classmethod
+    def of(
+        cls, x: list[Batch], y: list[Batch], multiply: Multiply, modifiers: Any = None
+    ) -> "Comparison":
+        counts = [sum(len(batch.columns) for batch in side) for side in (x, y)]
+        count, logs = counts[0] * counts[1], []
+        findings: list[Finding] = []
+        if count > 1:
+            whole = {name: view[None] for name, view in whole_views(x).items()}
+            pairs, own = compare(
+                whole, _with_turning(whole_views(y), modifiers), multiply
+            )
+            findings += map(Finding, pairs, [None] * len(pairs), shares(pairs))
+            logs += list(own[:, 0])
+        wanted = list(WEIGHTS)[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
+        # The wider side goes in batches, and the other one column at a time.
+        way = 1 if counts[0] >= counts[1] else -1
+        wide, narrow = (x, y)[::way]
+        for batch in narrow:
+            for position, column in enumerate(batch.columns.tolist()):
+                views = single_views(batch, position, modifiers)
+                for others in wide:
+                    pairs, own = compare(others.views, views, multiply, wanted)
+                    findings += [
+                        Finding(
+                            _turned(pair, way), (other, column)[::way], share / count
+                        )
+                        for pair, share in zip(pairs, shares(pairs), strict=True)
+                        for other in others.columns.tolist()
+                    ]
+                    logs += list(own.reshape(-1, own.shape[2])[:, ::way])
+        return cls(findings, np.array(logs))
+
+    @cached_property
+    def weights(self) -> Array:
+        weights = np.array([finding.weight for finding in self.findings])
+        return weights / weights.sum()
+
+    @cached_property
+    def by_lag(self) -> Array:
+        return combined(self.logs, self.weights)
+
+    @cached_property
+    def log_pvalue(self) -> float:
+        return float(combined(self.by_lag, np.ones(len(self.by_lag))))
+
+    @property
+    def best_findings(self) -> list[Finding]:
+        """One for each lag."""
+        rows = (self.logs - np.log(self.weights)[:, None]).argmin(axis=0)
+        return [self.findings[row] for row in rows]
+
+    @cached_property
+    def adjusted(self) -> Array:
+        """Each log p-value, allowing for the others. The best has the whole test's."""
+        logs = self.logs - np.log(self.weights / self.logs.shape[1])[:, None]
+        return np.where(logs == logs.min(), self.log_pvalue, logs.clip(max=0))
+
+
+def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
+    survey, leverage = adjusted.survey, adjusted.leverage
+    return partial(
+        Products.of_rows, survey=survey, leverage=leverage, is_rough=is_rough
+    )
+
+
+def compared(adjusted: Adjusted) -> Comparison | None:
+    """None if nothing is left of a side."""
+    x, y = (side.batches for side in adjusted.sides)
+    if not (x and y):
+        return None
+    return Comparison.of(x, y, row_products(adjusted), adjusted.modifiers)
+
+
+def _turned(pair: Pair, way: int) -> Any:
+    return pair if "turning" in pair else pair[::way]
+
+
+class Effect(NamedTuple):
+    """Normalised HSIC between the ranks of the residuals."""
+
+    size: float = 0.0
+    chance: float = 0.0
+    estimate: Estimate = Estimate()
+
+
+def effects(
+    x: list[Batch], y: list[Batch], multiply: Multiply, survey: Survey
+) -> list[Effect]:
+    """One for each lag."""
+    first, second = (whole_views(side, ["effect"])["effect"] for side in (x, y))
+    first, second = _fitted(first[None], second)
+    sums, covariances = (each[0] for each in multiply(first, second))
+    grams = (survey.weighted(each.T, 1).T @ each.T for each in (first[0], second))
+    norm = np.prod([np.linalg.norm(gram.astype(float)) for gram in grams]) + 1e-30
+    results = []
+    for total, covariance in zip(sums / norm**0.5, covariances / norm, strict=True):
+        size, chance = np.minimum([total @ total, covariance.trace()], 1).tolist()
+        value = float(less_chance(size, chance))
+        variance = 4 * (total @ covariance @ total) * (1 - value) ** 2
+        estimate = Estimate(value, 2 * float(np.square(covariance).sum()), variance)
+        results.append(Effect(size, chance, estimate))
+    return results

@@ -1,0 +1,145 @@
+"""Every column against a target, given Z: the conditional test in batches."""
+
+import numpy as np
+
+from .._input.columns import Columns
+from .._input.survey import Survey
+from .._residuals.adjusted import adjust
+from .._residuals.basis import Basis
+from .._residuals.coordinates import Batch, Coordinates
+from .._residuals.products import combined
+from .._residuals.residual_pairs import (
+    Multiply,
+    Views,
+    compare,
+    row_products,
+    shares,
+    single_views,
+)
+from .._utils import limits
+from .._utils.arrays import Array, slices
+from .._utils.parallel import Workers
+from .._utils.threads import one_blas_thread
+from .evidence import Evidence
+from .explained import less_chance
+
+# Thousands of columns cannot afford the pairs with the most products.
+_PAIRS = [
+    ("trend", "trend"),
+    ("spread", "trend"),
+    ("trend", "spread"),
+    ("spread", "spread"),
+    ("trend", "turning"),
+    ("bends", "trend"),
+    ("trend", "bends"),
+    ("waves", "trend"),
+]
+_COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk refits the target
+_FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
+_SPREAD_SHARE = 0.2  # of a number's effect size, about as in plain screening
+
+
+@one_blas_thread()
+def screen_residuals(
+    table: Columns,
+    target: Columns,
+    basis: Basis,
+    workers: Workers,
+    level: float | None = None,
+) -> Evidence:
+    """``target`` is one column. With a ``level``, only the column that is best by
+    ``merits`` is sure to have a valid p-value: the others' may be too small."""
+    cells = np.clip(
+        _COLUMNS_PER_FIT * len(table),
+        limits.BATCH_ELEMENTS / 2,
+        8 * limits.BATCH_ELEMENTS,
+    )
+    count = -(-table.width * len(table) // int(cells))
+    chunks = slices(table.width, -(-table.width // count))
+    tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
+    evidence = Evidence.blank(table.width)
+    results = workers.map("columns", _screen_chunk, tasks, target, basis, level)
+    for chunk, result in zip(chunks, results, strict=True):
+        evidence.put(chunk, result)
+    return evidence
+
+
+def merits(log_pvalues: Array, scores: Array, level: float) -> Array:
+    """Columns that are significant at this log level come first, then by score."""
+    scores = scores.round(6)
+    return np.where(log_pvalues <= level, scores, -1 / (1 + scores))
+
+
+def _screen_chunk(
+    table: Columns, target: Columns, basis: Basis, level: float | None
+) -> Evidence:
+    sides = [Coordinates(each, basis.survey) for each in (table, target)]
+    # Only what both sides follow can bias a test, so the target alone guides the
+    # search.
+    adjusted = adjust(basis, sides, guided=sides[1:])
+    evidence = Evidence.blank(table.width)
+    evidence.varies[sides[0].owners] = True
+    batches, of_target = (side.batches for side in adjusted.sides)
+    if not of_target:
+        return evidence
+    y = single_views(of_target[0], 0, adjusted.modifiers)
+    for batch in batches:  # a number with gaps is in two: its values, and its gaps
+        own = batch.columns
+        effects, n_modes = _explained(batch, y, adjusted.survey, adjusted.leverage)
+        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
+        evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
+    evidence.statistics[:] = evidence.effects
+    logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
+    if level is None or table.width <= count:
+        _store_log_pvalues(logs, batches, y, row_products(adjusted))
+        return evidence
+    _store_log_pvalues(logs, batches, y, row_products(adjusted, is_rough=True))
+    is_rough = np.ones(table.width, bool)
+    while True:
+        values = merits(logs, evidence.scores, level)
+        if not is_rough[values == values.max()].any():
+            return evidence
+        wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
+        some = [batch.take(wanted[batch.columns]) for batch in batches]
+        _store_log_pvalues(logs, some, y, row_products(adjusted))
+        is_rough, count = is_rough & ~wanted, 2 * count
+
+
+def _store_log_pvalues(
+    logs: Array, batches: list[Batch], y: Views, multiply: Multiply
+) -> None:
+    least, counts = np.zeros((2, len(logs)))
+    for batch in batches:
+        if len(own := batch.columns):
+            pairs, by_pair = compare(batch.views, y, multiply, _PAIRS)
+            least[own] = np.minimum(
+                least[own], combined(by_pair[..., 0], shares(pairs))
+            )
+            counts[own] += 1
+    logs[counts > 0] = (least + np.log(counts.clip(1))).clip(max=0)[counts > 0]
+
+
+def _explained(
+    batch: Batch, y: Views, survey: Survey, leverage: Array
+) -> tuple[Array, float]:
+    """The share of what is left of the target that each column explains, and how many
+    features the target is worth."""
+    target = y["trend"]
+    if "spread" in y:
+        target = np.vstack([target, y["spread"] * np.float32(_SPREAD_SHARE**0.5)])
+    weighted, n = survey.weighted(target.T, 1), survey.n
+    gram = target @ weighted
+    total, explained = gram.trace() + 1e-30, []
+    # The residual's ranks, or the column's own: y may follow either.
+    for name in ("shape", "waves") if "shape" in batch.views else ("trend",):
+        view = batch.views[name]
+        own = survey.weighted(view.T, 1).T @ view.mT + 1e-3 * n * np.eye(view.shape[1])
+        sums, inverse = view @ weighted, np.linalg.inv(own)
+        rank = view.shape[1] - 1e-3 * n * np.trace(inverse, axis1=1, axis2=2)
+        chance = (
+            rank * survey.mean(survey.weighted(np.ones(n), 1)) / (n - leverage.sum())
+        )
+        explained.append(
+            less_chance((sums * (inverse @ sums)).sum(axis=(1, 2)) / total, chance)
+        )
+    return np.max(explained, axis=0), float(total**2 / (np.square(gram).sum() + 1e-30))

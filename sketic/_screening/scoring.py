@@ -1,0 +1,156 @@
+"""One p-value, effect size and score for each column, over all the readings."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._input.columns import Columns
+from .._input.options import Options
+from .._residuals.basis import Basis
+from .._utils.arrays import Array
+from .._utils.checks import is_word
+from .._utils.parallel import Workers
+from .evidence import SIGNIFICANT, Evidence
+from .problem import Problem
+from .readings import (
+    SECOND_SHARE,
+    Reading,
+    has_small_blocks,
+    second_readings,
+    target_readings,
+)
+from .residual_screen import screen_residuals
+from .screen import screen
+
+BANDWIDTH_X = 0.25  # the most accurate of 0.04 to 1 in benchmarks/selection.py
+# A wide kernel still tells all classes apart, but would hide a number's spread.
+CLASS_BANDWIDTH, NUMBER_BANDWIDTH = 4.0, 1.0
+TOL = 1e-4  # as accurate as the tables are
+_CLEARLY_BETTER = 1.25  # times the evidence of the likelier reading, to take its place
+
+
+def resolved(named: dict[str, Any], auto_x: float, auto_y: float) -> Options:
+    """The options, with these for bandwidths that are ``"auto"``."""
+    automatic = {"bandwidth_x": auto_x, "bandwidth_y": auto_y}
+    return Options.pick(
+        named | {n: r for n, r in automatic.items() if is_word(named[n], "auto")}
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    named: dict[str, Any]  # the caller's options
+    target: str  # how to read it
+    instead: str  # what to use if it cannot be read so
+    seed: int
+    workers: Workers
+    will_solve: bool = False  # for ETIC itself, which no p-value or score needs
+
+    def __call__(self, problem: Problem) -> tuple[Evidence, Columns]:
+        """The evidence, and the target in the reading that its effect sizes are of."""
+        readings = target_readings(problem.target, self.target, self.instead)
+        if problem.blocks is None and not problem.needs_regression:
+            problem = problem.with_table(problem.table.compact())
+        evidence, quick = self._by_reading(problem, readings), self.without_solving()
+        for columns, table in second_readings(problem.table):
+            second = quick._by_reading(problem.with_table(table), readings)
+            _join(evidence, columns, second, SECOND_SHARE)
+        main = _main_readings(readings, evidence)
+        shares = np.array([each.share for each in readings])
+        shares /= shares @ evidence.varies.any(axis=1) or 1  # constants take none
+        logs = evidence.log_pvalues - np.log(shares)[:, None]
+        # Sizes are comparable only within one reading of each target.
+        counted = [
+            i for i, each in enumerate(readings) if i in main or each.rows is not None
+        ]
+        best = np.take(main, logs[main].argmin(axis=0)), np.arange(problem.table.width)
+        result = replace(
+            evidence,
+            statistics=evidence.statistics[best],
+            log_pvalues=logs.min(axis=0).clip(max=0),
+            effects=evidence.effects[counted].max(axis=0),
+            chi_squares=evidence.chi_squares[counted].max(axis=0),
+            varies=evidence.varies.max(axis=0),
+        )
+        read = [readings[place].column for place in main]
+        values = np.asfortranarray(np.hstack([column.values for column in read]))
+        is_class = np.hstack([column.categorical for column in read])
+        return result, Columns(values, is_class, problem.target.name)
+
+    def without_solving(self) -> "Scorer":
+        return replace(self, will_solve=False)
+
+    def _by_reading(self, problem: Problem, readings: list[Reading]) -> Evidence:
+        evidence = Evidence.blank(len(readings), problem.table.width)
+        whole = [place for place, each in enumerate(readings) if each.rows is None]
+        evidence.put(whole, self._screen(problem, [readings[place] for place in whole]))
+        for place, each in enumerate(readings):
+            if each.rows is not None:
+                part = self.without_solving()._screen(
+                    problem.take_rows(each.rows), [each]
+                )
+                part.effects *= len(each.rows) / len(problem.table)
+                evidence.put([place], part)
+        return evidence
+
+    def _screen(self, problem: Problem, readings: list[Reading]) -> Evidence:
+        table = problem.table
+        bandwidths = (
+            CLASS_BANDWIDTH if r.is_classes else NUMBER_BANDWIDTH for r in readings
+        )
+        options = [resolved(self.named, BANDWIDTH_X, each) for each in bandwidths]
+        if not problem.needs_regression:
+            targets = [
+                (r.column, own) for r, own in zip(readings, options, strict=True)
+            ]
+            run = partial(
+                screen, table, targets, problem.blocks, self.seed, self.workers
+            )
+            evidence = run(self.will_solve)
+            if options[0].is_ranked and has_small_blocks(problem.blocks):
+                _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)
+            return evidence
+        evidence, basis = Evidence.blank(len(readings), table.width), basis_of(problem)
+        for place, each in enumerate(readings):
+            evidence.put(
+                place, screen_residuals(table, each.column, basis, self.workers)
+            )
+        return evidence
+
+
+def basis_of(problem: Problem, chosen: Any = ()) -> Basis:
+    given = problem.given.beside(problem.table.take(chosen))
+    return Basis(given, problem.survey, problem.blocks)
+
+
+def _join(evidence: Evidence, columns: Array, second: Evidence, share: float) -> None:
+    """Bonferroni's rule, between two readings of some columns."""
+    first = evidence.log_pvalues[:, columns] - np.log(1 - share)
+    evidence.log_pvalues[:, columns] = np.minimum(
+        first, second.log_pvalues - np.log(share)
+    )
+    # A reading that shows nothing has only noise to add to the size.
+    is_shown = second.significance > SIGNIFICANT
+    for own, other in (
+        (evidence.effects, second.effects),
+        (evidence.chi_squares, second.chi_squares),
+    ):
+        own[:, columns] = np.maximum(own[:, columns], other * is_shown)
+    evidence.varies[:, columns] |= second.varies
+    evidence.converged &= second.converged
+
+
+def _main_readings(readings: list[Reading], evidence: Evidence) -> list[int]:
+    """For each target, the reading under which the table says most."""
+    totals = np.maximum(evidence.significance - SIGNIFICANT, 0).sum(axis=1)
+    main: dict[int, int] = {}
+    for place, each in enumerate(readings):
+        first = main.setdefault(each.owner, place)
+        if (
+            each.rows is None
+            and totals[place] > _CLEARLY_BETTER * totals[first] + SIGNIFICANT
+        ):
+            main[each.owner] = place
+    return list(main.values())

@@ -1,0 +1,110 @@
+"""From a problem to an order of its columns, and how many of them to keep."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._etic.batches import sorted_rows
+from .._input.columns import Columns
+from .._null.multiplicity import corrected
+from .._utils.arrays import Array, tied_levels
+from .._utils.parallel import Workers
+from .._utils.progress import progress
+from .evidence import Evidence
+from .joint import eliminate
+from .nonredundant import pick_nonredundant
+from .problem import Problem
+from .scoring import Scorer, resolved
+from .stepwise import Stepwise
+
+STRATEGIES = "marginal", "nonredundant", "conditional", "joint"
+
+
+class Selection(NamedTuple):
+    evidence: Evidence
+    target: Columns  # as it was read
+    order: Array
+    k: int
+    step_scores: Array | None  # of the first columns, where they are chosen in steps
+
+
+@dataclass(frozen=True, eq=False)
+class Strategy:
+    name: str
+    k: int | None  # None leaves it to ``fdr`` or to ``alpha``
+    fdr: float | None
+    alpha: float
+    kept: Array
+    scorer: Scorer
+
+    def select(self, problem: Problem) -> Selection:
+        (evidence, target), kept, k = self.scorer(problem), self.kept, self.k or 0
+        seed = self.scorer.seed
+        workers = self.scorer.workers
+        steps = None
+        converged = True
+        keys = [
+            -tied_levels(key, 1e-6) for key in (evidence.statistics, evidence.scores)
+        ]
+        order = _put_first(kept, np.lexsort(keys))
+        if self.fdr is not None:
+            is_accepted = corrected(evidence.pvalues, "fdr") <= self.fdr
+            is_accepted[kept] = True
+            order = _put_first(order[is_accepted[order]], order)
+            k = int(is_accepted.sum())
+        elif self.name == "nonredundant":
+            chosen, steps, converged = pick_nonredundant(
+                problem.table,
+                order,
+                evidence.scores,
+                k,
+                len(kept),
+                problem.blocks,
+                seed,
+            )
+            order = _put_first(chosen, order)
+        elif self.name == "conditional":
+            search = Stepwise(
+                problem, target, self.alpha, len(kept), workers, kept.tolist()
+            )
+            with progress(self.k or problem.table.width, "steps") as advance:
+                search.run(evidence, self.k, advance)
+            order = _put_first(np.array(search.chosen, np.intp), order)
+            k = len(search.chosen) if self.k is None else k
+            logs = np.array([search.entries.get(column, 0) for column in order[:k]])
+            steps = logs / -np.log(10) + 0.0
+        elif self.name == "joint":
+            options = resolved(self.scorer.named, 1.0, 1.0)
+            order, converged = eliminate(
+                problem.table, target, k, kept, options, seed, problem.survey.weights
+            )
+        evidence.converged &= converged
+        return Selection(evidence, target, order, k, steps)
+
+    def stability(self, problem: Problem, count: int) -> tuple[Array, bool]:
+        """Each column's share of half-samples that keep it, and if all converged."""
+        rows = sorted_rows(problem.table.values, problem.target.values)
+        alone = replace(
+            self, scorer=replace(self.scorer, workers=Workers(1), will_solve=False)
+        )
+        workers = replace(self.scorer.workers, prefer="processes")
+        results = workers.map(
+            "half-samples", _of_half, range(count), alone, problem, rows
+        )
+        chosen, converged = zip(*results, strict=True)
+        counts = np.bincount(np.concatenate(chosen), minlength=problem.table.width)
+        return counts / count, all(converged)
+
+
+def _of_half(
+    number: int, strategy: Strategy, problem: Problem, rows: Array
+) -> tuple[Array, bool]:
+    # Each two draws are the halves of one split, which evens out the rows' use.
+    rows = np.random.default_rng([strategy.scorer.seed, number // 2]).permutation(rows)
+    result = strategy.select(problem.take_rows(np.sort(rows[number % 2 :: 2])))
+    return result.order[: result.k], result.evidence.converged
+
+
+def _put_first(first: Array, order: Array) -> Array:
+    return np.concatenate([first, order[~np.isin(order, first)]])

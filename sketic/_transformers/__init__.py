@@ -1,1 +1,0 @@
-"""Transformers that make new columns."""

@@ -1,0 +1,1 @@
+"""The recommended test: views of each variable, and the products between them."""

@@ -1,0 +1,180 @@
+"""The recommended statistic: a weighted soft maximum over pairs of views.
+
+It is ``log(sum(weight * exp(z)))``. A signal that is spread over the columns shows in
+the z-score of two whole views, and one that lies in a few in those of single columns.
+"""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._etic.criteria import Values
+from .._etic.marginal.kernel_features import rank_for
+from .._utils import limits
+from .._utils.arrays import (
+    Array,
+    DeviceArray,
+    inverse_rows,
+    log_sum_exp,
+    slices,
+    to_numpy,
+)
+from .block_products import TURNING, BlockProducts
+from .view_products import Bank, FeatureProducts, GraphProducts, Moments
+from .views import COLUMN_VIEWS, GRAPH_VIEWS, Views
+
+Pair = tuple[str, str]
+
+# For whole views, and for their columns. They pool two studies with equal weight: one
+# picked whole pairs greedily, and benchmarks/choose_default.py fits the other's.
+_WEIGHTS = {
+    ("trend", "trend"): (5.0, 0.1),
+    ("fine", "fine"): (1.0, 6.6),
+    ("trend", "fine"): (1.5, 2.0),
+    ("spread", "spread"): (1.7, 0),
+    ("trend", "near"): (1.6, 0),
+    ("radius", "local"): (1.4, 0),
+    ("coarse", "local"): (1.3, 0),
+    ("trend", "transport"): (1.3, 0),
+    ("transport", "transport"): (1.2, 0),
+    ("spread", "transport"): (1.0, 0),
+    ("radius", "radius"): (1.0, 0),
+    ("finest", "finest"): (0, 0.7),
+    ("trend", "finest"): (0, 0.7),
+    ("spread", "fine"): (0.1, 0.5),
+    ("fine", "transport"): (0.3, 0),
+    ("spread", "radius"): (0.2, 0),
+    ("trend", "spread"): (0.1, 0.1),
+}
+# Unequal pairs count each way round.
+WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
+# A graph's z-score has lighter tails than a few features' has, so it counts for more.
+_GRAPH_SLOPE = 1.35
+_MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
+
+
+def weights_for(blocks: Array | None) -> dict[Pair, Any]:
+    """Within blocks, an effect may also differ between them."""
+    return WEIGHTS if blocks is None else WEIGHTS | {TURNING: (3.0, 0)}
+
+
+def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
+    """Against a narrow partner a view can keep more features, at the same cost."""
+    room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / views.n)
+    least = limits.FEWEST_FEATURES_OF_A_VIEW
+    most = dict.fromkeys(names, least) | {"coarse": 2 * least, "fine": 3 * least}
+    if partner_rank < np.inf:  # trends are what wide data most often shares
+        width = views.full_rank("trend")
+        most["trend"] = width if width <= 8 * least else rank_for(views.n, width)
+    return Bank(
+        {name: views.features(name, int(max(most[name], room))) for name in names},
+        views.device,
+    )
+
+
+class ViewPairs:
+    """The z-scores of pairs of views on any orders, and their soft maximum."""
+
+    is_adjustable, tol = False, 1e-3  # one function, in float32, scores every order
+
+    def __init__(
+        self,
+        sides: list[Views],
+        weights: Mapping[Pair, Any] = WEIGHTS,
+        blocks: Any = None,
+    ) -> None:
+        self.sides, self.pairs, self.device = sides, list(weights), sides[0].device
+        self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
+        if TURNING in weights:
+            self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
+        if plain := [p for p in weights if {*GRAPH_VIEWS, *TURNING}.isdisjoint(p)]:
+            (x, y) = sides
+            (x_names, y_names) = (sorted(set(s)) for s in zip(*plain, strict=True))
+            banks = (
+                _bank(x, x_names, 1 + sum(map(y.full_rank, y_names))),
+                _bank(y, y_names, 1 + sum(map(x.full_rank, x_names))),
+            )
+            turned = banks[0].width < banks[1].width
+            self._parts.append(
+                (FeatureProducts(banks[turned], banks[not turned]), turned)
+            )
+        for own, graph in product((0, 1), GRAPH_VIEWS):
+            if names := [pair[1 - own] for pair in weights if pair[own] == graph]:
+                bank = _bank(sides[1 - own], names, np.inf)
+                self._parts.append(
+                    (GraphProducts(graph, sides[own].graph(graph), bank), bool(own))
+                )
+        every = [
+            p[::-1] if turned else p for part, turned in self._parts for p in part.pairs
+        ]
+        self._rows = [every.index(pair) for pair in weights]
+        self.cost = sum(part.cost for part, _ in self._parts)
+        both = np.array(list(weights.values()), float)
+        # This keeps the statistic, and so its tolerance, above 0.
+        both /= both[both > 0].min()
+        self._log_weights = np.log(both.sum(axis=1))
+        self._slopes = np.array(
+            [1.0 if p in (*plain, TURNING) else _GRAPH_SLOPE for p in weights]
+        )
+        with np.errstate(divide="ignore"):
+            self._log_shares = (np.log(both).T - self._log_weights)[:, :, None]
+        self._means, self._spreads = np.zeros((len(both), 1)), np.ones((len(both), 1))
+
+    def standardise_on(self, scores: Array) -> None:
+        """With blocks the moments are unknown, and come from other orders' z-scores."""
+        self._means, spreads = scores.mean(axis=1)[:, None], scores.std(axis=1)[:, None]
+        # A rare order may be the only one to differ, and must still count.
+        self._spreads = np.where(spreads > 1e-3, spreads, 1.0)
+
+    def both_z_scores(self, orders: DeviceArray) -> Array:
+        """Of whole views and of their columns, each by pair and then by order."""
+        orders, count = self.device.put(orders), orders.shape[0]
+        both, scores = (orders, inverse_rows(orders)), []
+        for part, turned in self._parts:
+            batches = slices(count, part.batch_size)
+            joined = np.concatenate(
+                [part.z_scores(both[turned][b, :]) for b in batches], 2
+            )
+            scores.append(joined.swapaxes(2, 3).reshape(2, -1, count))
+        return np.hstack(scores)[:, self._rows]
+
+    def z_scores(self, orders: DeviceArray) -> Array:
+        """One row for each pair, and a column for each order."""
+        scores = np.logaddexp(*(self.both_z_scores(orders) + self._log_shares))
+        return (scores - self._means) / self._spreads
+
+    def weighted(self, scores: Array) -> Array:
+        """The logarithm of each pair's term in the sum."""
+        return scores * self._slopes[:, None] + self._log_weights[:, None]
+
+    def values(
+        self, orders: DeviceArray, error: float = 0, *, single: bool = False
+    ) -> Values:
+        return Values(log_sum_exp(self.weighted(self.z_scores(orders))), True)
+
+    def column_scores(self, pair: Pair, side: int) -> Array | None:
+        """Each column's z-score against the other side's view, if its own can tell."""
+        views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
+        if pair[side] not in COLUMN_VIEWS or not views.full_rank(pair[side]):
+            return None
+        if graph := other.graph(name) if name in GRAPH_VIEWS else None:
+            moments = Moments(graph.diagonal[:, None], graph.squared_norm)
+        else:
+            parts = other.features(name, rank_for(views.n, other.full_rank(name)))
+            partner = np.hstack([part.reshape(views.n, -1) for part in parts])
+            moments = Moments.of([partner[:, None]])
+        scores = np.zeros(views.table.width)
+        for columns, part in views.by_column(pair[side]):
+            flat = (part := part[views.places]).reshape(views.n, -1)
+            if graph:
+                placed = self.device.put(flat[graph.rows], self.device.single)
+                forms = to_numpy(graph.forms(placed))
+            else:
+                forms = np.square(partner.T @ flat).sum(axis=0)
+            means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)
+            own = ((forms.reshape(len(columns), -1).sum(1) - means) * scales)[0, 0]
+            # A column may be read both ways.
+            scores[columns] = np.maximum(scores[columns], own)
+        return scores

@@ -1,0 +1,185 @@
+"""Views: several ways to look at one variable, each a kernel that costs linear time.
+
+=========  =========================================================================
+trend      Linear in each column's normal scores, and in a category's levels
+spread     Linear in the squares of those scores
+radius     Linear in the rank of a row's distance from the centre
+coarse     The sum over columns of a smooth kernel on that column's ranks
+fine       The same with a narrower kernel
+finest     The same, as narrow as the rows allow; only for a few columns
+transport  ETIC's balanced kernel on the raw values
+near       A graph of each row's few nearest neighbours
+local      The same over a few more
+=========  =========================================================================
+
+They are built on the sorted rows, so nothing in them depends on the rows' order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._etic.marginal.kernel_features import KernelFeatures, lift
+from .._etic.marginal.variable import Variable
+from .._input.blocks import centred_within
+from .._input.columns import Columns
+from .._input.encoding import pool_levels, ranks, row_codes
+from .._utils import limits
+from .._utils.arrays import Array, inverse, slices
+from .neighbors import NeighborGraph, Neighbors
+from .shapes import cosine_heights, cosines
+
+COLUMN_VIEWS = "trend", "spread", "coarse", "fine", "finest"
+_WITH_LEVELS = "trend", "coarse", "fine"  # the others leave categories out
+# The decay over neighbours, and how many of them hold 99% of the squared norm.
+GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
+# A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
+# its bandwidth, and how many cosines hold 99% of its squared norm.
+_COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+_MOST_FINEST = 32  # cosines over all the columns, with equal weights
+_LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
+# As powerful as the whole kernel.
+_TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
+_MOST_LEVELS_WITHOUT_ORDER = 10  # more, if they are numbers as text, are ranked too
+
+
+def as_points(table: Columns) -> Columns:
+    """With few enough levels to be coordinates. A category alone needs none."""
+    return (
+        table
+        if table.width == 1
+        else pool_levels(table, most=limits.MOST_LEVELS_AS_POINTS)
+    )
+
+
+class Views:
+    """One variable's views. Features are float32, and centred within any blocks."""
+
+    def __init__(self, variable: Variable, blocks: Array | None) -> None:
+        self.keys = row_codes(variable.dense_columns().values)
+        order = np.lexsort([self.keys] if blocks is None else [self.keys, blocks])
+        self.places, self.n = inverse(order), len(order)
+        self.blocks = None if blocks is None else blocks[order]
+        self.variable, self.device = variable.take_rows(order), variable.device
+        self._unpooled = self.variable.dense_columns()
+        self.table = pool_levels(self._unpooled)
+        n_codes = self._unpooled.values.max(axis=0) + 1 if self.table.dual.any() else 0
+        is_ordered = self.table.dual & (n_codes > _MOST_LEVELS_WITHOUT_ORDER)
+        self.numeric = np.flatnonzero(~self.table.categorical | is_ordered)
+        # With the root of n cosines, a z-score still grows as the root of n.
+        count = min(int(self.n**0.5), _MOST_FINEST // max(len(self.numeric), 1))
+        self._cosines = _COSINES | {
+            "finest": (0.0, count * (count > _COSINES["fine"][1]))
+        }
+
+    @cached_property
+    def _points(self) -> Variable:
+        return replace(self.variable, columns=as_points(self.variable.columns))
+
+    @cached_property
+    def _ranks(self) -> Array:
+        return ranks(self._unpooled.take(self.numeric).values)
+
+    @cached_property
+    def _neighbors(self) -> Neighbors:
+        most = max(count for _, count in GRAPH_VIEWS.values())
+        return Neighbors.of(self._points.support().as_points(), most, self.places)
+
+    def graph(self, name: str) -> NeighborGraph:
+        return NeighborGraph(self._neighbors, *GRAPH_VIEWS[name], self.device)
+
+    def full_rank(self, name: str) -> int:
+        if name not in COLUMN_VIEWS:
+            return 1 if name == "radius" else int(_TRANSPORT.rank)
+        n_levels = self.table.values[:, self.table.categorical].max(axis=0) + 1
+        per_number = self._cosines[name][1] if name in self._cosines else 1
+        return int(
+            per_number * len(self.numeric) + n_levels.sum() * (name in _WITH_LEVELS)
+        )
+
+    def features(self, name: str, most: int) -> list[Array]:
+        """At most this many, in parts of shape (the caller's rows, columns, features).
+
+        They are exact if so few can be. Otherwise all the columns count as one.
+        """
+        if name in COLUMN_VIEWS and 0 < self.full_rank(name) <= most:
+            parts = [part[self.places] for _, part in self._of_numbers(name)]
+            return parts + (self._placed_levels if name in _WITH_LEVELS else [])
+        if not self.full_rank(name):
+            features: Array = np.zeros((self.n, 1))
+        elif name == "radius":
+            sites = self._points.support().as_points()
+            radii = np.vecdot(sites.points, sites.points) * (
+                sites.metric != "categorical"
+            )
+            # In float32, so that rounding does not part rows that mirror each other.
+            features = ranks(
+                (radii / (radii.max() or 1)).astype(np.float32)[sites.index, None]
+            )
+        elif name == "transport":
+            support = self._points.support()
+            features = _TRANSPORT.of(
+                support, 1.0, True, self.variable.rng(), self.device
+            )[0]
+            features = features[support.index]
+        else:  # Nyström's method, which is still exact if it can take every row
+            rows = self.variable.rng().choice(self.n, min(most, self.n), replace=False)
+            kernel = np.zeros((self.n, len(rows)), np.float32)
+            for _, part in self.by_column(name):
+                kernel += (flat := part.reshape(self.n, -1)) @ flat[rows].T
+            to_features = lift(kernel[rows].astype(float), np.ones(len(rows)))
+            features = kernel @ to_features.astype(np.float32)
+        return [self._centred(features)[self.places, None]]
+
+    def by_column(self, name: str) -> Iterator[tuple[Array, Array]]:
+        """Some columns' positions, and their (sorted rows, columns, features)."""
+        yield from self._of_numbers(name)
+        if name in _WITH_LEVELS:
+            yield from self._of_levels()
+
+    @cached_property
+    def _placed_levels(self) -> list[Array]:
+        """One copy, which several views share."""
+        return [part[self.places] for _, part in self._of_levels()]
+
+    def _of_numbers(self, name: str) -> Iterator[tuple[Array, Array]]:
+        for part in slices(len(self.numeric), 2 * limits.BATCH_ELEMENTS / self.n):
+            places = self._ranks[:, part]
+            if name in self._cosines:
+                heights = cosine_heights(*self._cosines[name])
+                waves = cosines(places.astype(np.float32), len(heights))
+                features = np.moveaxis(waves, 0, -1) * heights
+            else:
+                scores = ndtri(places)[:, :, None]
+                features = scores if name == "trend" else scores**2 / np.sqrt(2)
+            yield self.numeric[part], self._standardised(features)
+
+    def _of_levels(self) -> Iterator[tuple[Array, Array]]:
+        for column in np.flatnonzero(self.table.categorical):
+            codes = self.table.values[:, column].astype(np.intp)
+            levels = codes[:, None, None] == np.arange(codes.max() + 1)
+            # Many levels would otherwise count for less than one number.
+            shares = np.bincount(codes) / self.n
+            n_modes = max(1 / float(shares @ shares) - 1, 1)
+            yield (
+                np.array([column]),
+                self._standardised(levels) * np.float32(n_modes**0.25),
+            )
+
+    def _centred(self, features: Array) -> Array:
+        flat = np.ascontiguousarray(features, np.float32).reshape(self.n, -1)
+        flat = flat - flat[0]  # so that a constant is exactly 0
+        if self.blocks is None:
+            flat -= flat.mean(axis=0, dtype=float).astype(np.float32)
+        else:
+            flat = centred_within(flat, self.blocks)
+        return flat.reshape(features.shape)
+
+    def _standardised(self, features: Array) -> Array:
+        features = self._centred(features)
+        variances = np.einsum("ijk,ijk->j", features, features) / self.n
+        features /= np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[:, None]
+        return features
