@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._etic.effect_size import less_chance
 from .._etic.solver.ladder import warn_unless
 from .._input.blocks import read_blocks
 from .._input.columns import Columns
@@ -15,7 +16,6 @@ from .._input.repeats import warn_if_repeated
 from .._input.time_order import check_columns_exchangeable
 from .._null.multiplicity import CORRECTIONS, corrected
 from .._screening.dependence import DependenceMatrix
-from .._screening.explained import less_chance
 from .._screening.scoring import TOL
 from .._screening.screen import screen
 from .._utils.arrays import Array

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
+from .._etic.effect_size import less_chance
 from .._input.columns import Columns
 from .._input.encoding import row_codes
 from .._input.readers import read_columns
@@ -19,7 +20,6 @@ from .._null.exchange import Orders, Shuffle
 from .._null.permutation import N_SCORE_ORDERS, PermutationNull
 from .._residuals.coordinates import Coordinates
 from .._residuals.residual_pairs import leading
-from .._screening.explained import less_chance
 from .._utils.arrays import Array, inverse, slices
 from .._utils.checks import check_positive
 from .._utils.docs import documented

@@ -14,12 +14,12 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from .._input.encoding import as_points
 from .._input.options import Options
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.checks import check_positive
 from .._utils.memory import GIB
-from .._views.views import as_points
 from .criteria import Etic, Hsic, Kind, SecondOrder
 from .marginal.variable import Variable
 from .sample import Sample
@@ -36,6 +36,10 @@ _WIDENING = {Hsic: (1.05, 1.4), Etic: (1.4, 0.85), SecondOrder: (1.3, 1.3)}
 def normalised(statistic: Any, norm: Any) -> Array:
     """In [0, 1], and 0 where a side is constant."""
     return np.clip(statistic / np.where(norm > 0, norm, np.inf), 0, 1)
+
+
+def less_chance(share: Array | float, chance: Array | float) -> Array:
+    return np.clip((share - chance) / np.maximum(1 - chance, 1e-9), 0, 1)
 
 
 @dataclass(frozen=True)

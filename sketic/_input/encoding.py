@@ -141,3 +141,12 @@ def pool_levels(table: Columns, always: bool = False, most: int = 0) -> Columns:
         if always or counts.max() <= 1 or np.count_nonzero(counts) > most:
             column[present] = pooled(counts, most)[codes]
     return replace(table, values=values)
+
+
+def as_points(table: Columns) -> Columns:
+    """With few enough levels to be coordinates. A category alone needs none."""
+    return (
+        table
+        if table.width == 1
+        else pool_levels(table, most=limits.MOST_LEVELS_AS_POINTS)
+    )

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._etic.effect_size import Estimate
+from .._etic.effect_size import Estimate, less_chance
 from .._input.survey import Survey
-from .._screening.explained import less_chance
 from .._utils import limits
 from .._utils.arrays import Array
 from .._views.view_pairs import Pair

@@ -9,14 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._etic.effect_size import less_chance
 from .._utils.arrays import Array
 
 _ROWS_OF_SHRINKAGE = 100  # finer modes of a column count for more as the rows grow
 _MODES_OF_A_NUMBER = 3
-
-
-def less_chance(share: Array | float, chance: Array | float) -> Array:
-    return np.clip((share - chance) / np.maximum(1 - chance, 1e-9), 0, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from .._etic.criteria import Values
+from .._etic.effect_size import less_chance
 from .._utils import limits
 from .._utils.arrays import Array, slices
 from .expansion import Expansion
-from .explained import less_chance
 
 _LEAST_MODE = 0.01  # of the target's first; smaller ones add nothing to a p-value
 

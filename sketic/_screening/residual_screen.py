@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._etic.effect_size import less_chance
 from .._input.columns import Columns
 from .._input.survey import Survey
 from .._residuals.adjusted import adjust
@@ -21,7 +22,6 @@ from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .evidence import Evidence
-from .explained import less_chance
 
 # Thousands of columns cannot afford the pairs with the most products.
 _PAIRS = [

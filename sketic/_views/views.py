@@ -25,8 +25,7 @@ from scipy.special import ndtri
 from .._etic.marginal.kernel_features import KernelFeatures, lift
 from .._etic.marginal.variable import Variable
 from .._input.blocks import centred_within
-from .._input.columns import Columns
-from .._input.encoding import pool_levels, ranks, row_codes
+from .._input.encoding import as_points, pool_levels, ranks, row_codes
 from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
 from .neighbors import NeighborGraph, Neighbors
@@ -44,15 +43,6 @@ _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes o
 # As powerful as the whole kernel.
 _TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
 _MOST_LEVELS_WITHOUT_ORDER = 10  # more, if they are numbers as text, are ranked too
-
-
-def as_points(table: Columns) -> Columns:
-    """With few enough levels to be coordinates. A category alone needs none."""
-    return (
-        table
-        if table.width == 1
-        else pool_levels(table, most=limits.MOST_LEVELS_AS_POINTS)
-    )
 
 
 class Views:
