@@ -14,9 +14,9 @@ from .._input.time_order import in_time_order
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Side
 from .._residuals.coordinates import Coordinates
-from .._residuals.products import Products
 from .._residuals.residual_pairs import Comparison, Effect, effects
-from .._residuals.series import Past, whiten
+from .._residuals.series.lag_products import lag_products
+from .._residuals.series.past import Past, whiten
 from .._utils.checks import check_count, check_positive
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
@@ -178,9 +178,7 @@ class TimeSeriesTest(BaseTest):
         return tables
 
     def _multiply(self, past: Past) -> Any:
-        return partial(
-            Products.of_lags, max_lag=int(self.max_lag), leverage=past.leverage
-        )
+        return partial(lag_products, max_lag=int(self.max_lag), leverage=past.leverage)
 
     def _compare(
         self, tables: list[Columns]

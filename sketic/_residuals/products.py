@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from .._input.survey import Survey
 from .._null.asymptotic import ChiSquares
@@ -47,7 +46,7 @@ class Products(NamedTuple):
             sums, covariances, cubes = _unit_sums(x, weighted, gains, survey)
             variances = covariances.diagonal(axis1=1, axis2=2)
         if survey.is_plain:
-            variances = variances / _swelling(sums, *squares)
+            variances = variances / swelling(sums, *squares)
         else:  # a sum that lacks its few heavy units also lacks their variance
             variances = variances + np.maximum(-sums * cubes / (variances + 1e-30), 0)
         of_x, of_y = (survey.weighted(square.T, 2).sum(axis=0).T for square in squares)
@@ -56,44 +55,7 @@ class Products(NamedTuple):
         variances = np.maximum(variances, even / (1 - leverage.mean()))
         if is_rough:
             return cls(sums[:, None], variances[:, None] + _ROUNDING * n)
-        return cls(sums[:, None], _with_diagonal(covariances, variances, n)[:, None])
-
-    @classmethod
-    def of_lags(cls, x: Array, y: Array, max_lag: int, leverage: float) -> "Products":
-        """Between series, with x earlier by each lag from ``-max_lag`` to ``max_lag``.
-
-        The products at all circular shifts give the covariance, whatever the series
-        have kept of their own past.
-        """
-        n, lags = y.shape[1], np.arange(-max_lag, max_lag + 1)
-        length, size = fft.next_fast_len(n + max_lag, real=True), x.shape[1] * len(y)
-
-        def by_shift(first: Array, second: Array) -> Array:
-            left, right = fft.rfft(first, length).conj(), fft.rfft(second, length)
-            return fft.irfft(left[:, None] * right, length).reshape(size, length)
-
-        sums = np.empty((len(x), len(lags), size))
-        covariances = np.empty((len(x), len(lags), size, size))
-        for own, lagged, covariance in zip(x, sums, covariances, strict=True):
-            shifted, squares = by_shift(own, y), (own * own, y * y)
-            lagged[:] = shifted[:, lags].T
-            overlaps = (n - np.abs(lags))[:, None] / n
-            covariance[:] = overlaps[:, :, None] * (shifted @ shifted.T / n)
-            # Spreads that change together would show in the rows' own products.
-            variances = by_shift(*squares)[:, lags].T
-            variances = variances / _swelling(lagged, squares[0][None], squares[1])
-            even = (
-                overlaps * np.outer(*(each.sum(axis=1) for each in squares)).ravel() / n
-            )
-            of_shifts = covariance.diagonal(axis1=1, axis2=2) - lagged**2 / n
-            # Shifts see only half of what a shared calendar takes of the degrees of
-            # freedom.
-            variances = np.maximum(
-                np.maximum(variances, even) / (1 - leverage),
-                of_shifts / (1 - leverage / 2),
-            )
-            _with_diagonal(covariance, variances, n)
-        return cls(sums, covariances)
+        return cls(sums[:, None], with_diagonal(covariances, variances, n)[:, None])
 
 
 def _row_sums(x: Array, y: Array) -> Array:
@@ -122,7 +84,7 @@ def _outer(x: Array, y: Array) -> Array:
     return (x[:, :, None] * y).reshape(len(x), -1).astype(float)
 
 
-def _swelling(sums: Array, x_squares: Array, y_squares: Array) -> Array:
+def swelling(sums: Array, x_squares: Array, y_squares: Array) -> Array:
     """How much a correlation of this size would itself raise its products' variance."""
     x, y = (
         square.sum(axis=-1, dtype=float) + 1e-30 for square in (x_squares, y_squares)
@@ -137,7 +99,7 @@ def _swelling(sums: Array, x_squares: Array, y_squares: Array) -> Array:
     return 1 + correlations * (kurtosis.clip(1, _MOST_KURTOSIS) - 1)
 
 
-def _with_diagonal(covariances: Array, variances: Array, n: int) -> Array:
+def with_diagonal(covariances: Array, variances: Array, n: int) -> Array:
     """In place: scaled down to lower variances, and raised to higher ones.
 
     Two rare values seldom meet, so the rows alone would miss most of the variance.

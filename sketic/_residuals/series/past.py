@@ -7,12 +7,12 @@ from numpy.polynomial.legendre import legvander
 from scipy import fft
 from scipy.special import ndtri
 
-from .._input.blocks import block_sums, centred_within
-from .._input.survey import Survey
-from .._utils.arrays import Array, slices
-from .._utils.progress import tick
-from .adjusted import Side
-from .coordinates import Coordinates
+from ..._input.blocks import block_sums, centred_within
+from ..._input.survey import Survey
+from ..._utils.arrays import Array, slices
+from ..._utils.progress import tick
+from ..adjusted import Side
+from ..coordinates import Coordinates
 
 _LONGEST_PAST = 24
 _LONGEST_PERIOD, _MOST_PERIODS = 1000, 3
