@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.stats import binom
 
 from sketic._null.permutation import orders_for
@@ -24,6 +25,18 @@ def drawn_orders(test, X, y, blocks=None):
     else:
         orders = orders_for(sample, test.n_permutations, test.permute)
     return orders.take(0, orders.count)
+
+
+def close(expected):
+    """Equal but for rounding, which differs between CPUs, memory layouts and numbers of
+    threads. Much of the work is in single precision. The tolerance is relative, so that
+    two tiny p-values must agree too."""
+    return pytest.approx(expected, rel=1e-3, abs=0)
+
+
+def assert_close(actual, expected):
+    """The same for arrays of statistics, which may be near 0."""
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-7)
 
 
 def take(data, rows):

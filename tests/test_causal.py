@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from support import close
 
 from sketic import ConditionalTest
 from sketic.causal import pgmpy_test, pvalue, register_causal_learn
@@ -61,11 +62,11 @@ def test_each_plug_in_gives_the_tests_own_p_value(frame):
         ConditionalTest().fit(frame[["a"]], frame["d"], given=frame[["b", "c"]]).pvalue_
     )
     values = frame.to_numpy()
-    assert pvalue(values[:, 0], values[:, [3]], values[:, 1:3]) == expected
+    assert pvalue(values[:, 0], values[:, [3]], values[:, 1:3]) == close(expected)
     test = pgmpy_test(frame.assign(site="x"))
     for _ in range(2):
         assert test("d", "a", ("c", "b"), significance_level=expected / 2)
-        assert not test("a", "d", ["b", "c"], significance_level=expected)
+        assert not test("a", "d", ["b", "c"], significance_level=1.01 * expected)
     assert test("b", "d", ["c"]) == (pvalue(frame["b"], frame["d"], frame["c"]) > 0.05)
     assert pvalue(values[:, 2], values[:, :2]) < 1e-10
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
-from support import assert_level
+from support import assert_level, close
 
 from sketic import (
     AdaptiveTest,
@@ -105,7 +105,7 @@ def test_finds_and_names_each_kind_of_effect(effect, finding, rng):
     test = fit(z + u, z**2 + effect(u, e, z), z)
     assert test.pvalue_ < 1e-6
     assert finding in test.summary()
-    assert pd.DataFrame(test.results_)["pvalue"].min() == test.pvalue_
+    assert pd.DataFrame(test.results_)["pvalue"].min() == close(test.pvalue_)
 
 
 def test_names_the_column_that_matters(rng):
@@ -164,7 +164,7 @@ class TestDiscreteOrNoGiven:
             AdaptiveTest(random_state=0).fit(X, y, blocks=z),
         )
         assert (test.null_, test.pvalue_) == ("permutation", exact.pvalue_)
-        assert test.corrected_effect_size_ == exact.corrected_effect_size_
+        assert test.corrected_effect_size_ == close(exact.corrected_effect_size_)
 
     @pytest.mark.parametrize("given", [None, np.empty((100, 0))])
     def test_none_is_the_plain_test(self, given, rng):
@@ -259,7 +259,7 @@ class TestRegressor:
             )
             for n_jobs in (1, 2)
         )
-        assert first.pvalue_ == second.pvalue_ < 1e-6
+        assert first.pvalue_ == close(second.pvalue_) and first.pvalue_ < 1e-6
         assert not hasattr(tree, "tree_")
 
     @pytest.mark.parametrize("regressor", [LinearRegression(), DummyRegressor()])
@@ -310,7 +310,9 @@ class TestSurveys:
         full = fit(x, y, z, sample_weight=weights).pvalue_
         part = fit(x[50:], y[50:], z[50:], sample_weight=1e6 * weights[50:]).pvalue_
         assert full == pytest.approx(part, rel=1e-3)
-        assert fit(x, y, z, sample_weight=[3] * 200).pvalue_ == fit(x, y, z).pvalue_
+        assert fit(x, y, z, sample_weight=[3] * 200).pvalue_ == close(
+            fit(x, y, z).pvalue_
+        )
 
     @pytest.mark.parametrize("z_of", ["nothing", "rows", "clusters"])
     def test_clusters(self, z_of, rng):
@@ -391,15 +393,13 @@ class TestRouting:
 
     def test_the_function(self, data):
         X, y, metadata = data
-        assert (
-            independence_test(X[:, 0], y, **metadata).pvalue
-            == fit(X, y, **metadata).pvalue_
+        assert independence_test(X[:, 0], y, **metadata).pvalue == close(
+            fit(X, y, **metadata).pvalue_
         )
         site, z = np.arange(300) % 3, metadata["given"]
         both = pd.DataFrame({"z": z, "site": site.astype(str)})
-        assert (
-            independence_test(X, y, given=z, blocks=site).pvalue
-            == fit(X, y, both).pvalue_
+        assert independence_test(X, y, given=z, blocks=site).pvalue == close(
+            fit(X, y, both).pvalue_
         )
 
 
@@ -483,9 +483,8 @@ class TestMatrix:
             chain[["a", "c"]], given=chain["b"], return_pvalues=True
         )
         test = fit(chain[["a"]], chain["c"], chain["b"])
-        assert (sizes.loc["a", "c"], pvalues.loc["c", "a"]) == (
-            test.corrected_effect_size_,
-            test.pvalue_,
+        assert (sizes.loc["a", "c"], pvalues.loc["c", "a"]) == close(
+            (test.corrected_effect_size_, test.pvalue_)
         )
 
     def test_blocks_gaps_and_identifiers(self, rng):

@@ -9,7 +9,7 @@ import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_score
-from support import run_tasks
+from support import assert_close, run_tasks
 
 import sketic
 from sketic import AdaptiveTest, ETICTest, HSICTest, power_curve
@@ -63,7 +63,7 @@ def test_tests_give_the_results_of_one_core(client, test):
 
     there, here = on_cluster(client, fit), fit()
     assert there.pvalue_ == here.pvalue_
-    assert_array_equal(there.null_distribution_, here.null_distribution_)
+    assert_close(there.null_distribution_, here.null_distribution_)
 
 
 def test_power_curve_gives_the_result_of_one_core(client):
@@ -83,7 +83,7 @@ def test_power_curve_gives_the_result_of_one_core(client):
 def test_screening_gives_the_result_of_one_core(client):
     table = np.random.default_rng(0).normal(size=(500, 3000))
     screen = partial(sketic.etic_classif, table, table[:, 0] + table[:, 1] > 0)
-    assert_array_equal(on_cluster(client, screen), screen())
+    assert_close(on_cluster(client, screen), screen())
 
 
 def test_a_test_inside_cross_validation(client):

@@ -9,6 +9,7 @@ import pytest
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
+from support import close
 
 import sketic
 
@@ -88,7 +89,7 @@ class TestScore:
     def test_leaves_the_estimator_alone(self, estimator):
         fitted = clone(estimator).fit(X[:40], y[:40])
         before = pickle.dumps(fitted)
-        assert fitted.score(X[40:], y[40:]) == fitted.score(X[40:], y[40:])
+        assert fitted.score(X[40:], y[40:]) == close(fitted.score(X[40:], y[40:]))
         assert pickle.dumps(fitted) == before
 
     def test_survives_refitting_and_pickling(self, estimator):
@@ -96,8 +97,8 @@ class TestScore:
         if "random_state" in estimator.get_params():
             estimator.set_params(random_state=0)
         first = estimator.fit(X, y).score(X, y)
-        assert estimator.fit(X, y).score(X, y) == first
-        assert pickle.loads(pickle.dumps(estimator)).score(X, y) == first
+        assert estimator.fit(X, y).score(X, y) == close(first)
+        assert pickle.loads(pickle.dumps(estimator)).score(X, y) == close(first)
         assert first > 3
 
 

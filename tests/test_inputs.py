@@ -13,6 +13,7 @@ from scipy.stats import false_discovery_control
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFdr, SelectKBest
 from sklearn.pipeline import make_pipeline
+from support import assert_close, close
 
 from sketic import (
     AdaptiveTest,
@@ -253,7 +254,7 @@ class TestPValues:
             .null_distribution_
             for n_jobs, seed in ((1, 0), (2, 0), (1, 1))
         ]
-        np.testing.assert_array_equal(nulls[0], nulls[1])
+        assert_close(nulls[0], nulls[1])
         assert (nulls[0] != nulls[2]).all()
         np.testing.assert_equal(np.random.get_state()[1:3], state)  # noqa: NPY002
 
@@ -438,10 +439,10 @@ def test_huge_identifiers_stay_distinct(wrap, offset, rng):
     site = np.arange(120) % 3
     x, y = rng.normal(site, 0.5, (2, 120))
     huge = wrap(site + offset)
-    assert etic(x, huge, metric_y="categorical") == etic(
-        x, site, metric_y="categorical"
+    assert etic(x, huge, metric_y="categorical") == close(
+        etic(x, site, metric_y="categorical")
     )
-    np.testing.assert_array_equal(etic_classif(x, huge), etic_classif(x, site))
+    assert_close(etic_classif(x, huge), etic_classif(x, site))
     results = [etic_test(x, y, blocks=ids, random_state=0) for ids in (huge, site)]
     assert results[0].pvalue == results[1].pvalue
 

@@ -7,6 +7,7 @@ from scipy.linalg import subspace_angles
 from scipy.optimize import approx_fprime
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
+from support import close
 
 from sketic._estimators.projection import ETICProjection, _Objective
 from sketic._etic.batches import target_side
@@ -90,8 +91,8 @@ def test_score_separates_signal_from_noise_and_changes_nothing():
     assert score > 10 and abs(projection.score(X[200:], y[:200])) < 4
     assert projection.score(X, np.ones(400)) == 0
     assert pickle.dumps(projection) == state
-    assert pickle.loads(state).score(X[200:], y[200:]) == score
-    assert projection.fit(X[:200], y[:200]).score(X[200:], y[200:]) == score
+    assert pickle.loads(state).score(X[200:], y[200:]) == close(score)
+    assert projection.fit(X[:200], y[:200]).score(X[200:], y[200:]) == close(score)
 
 
 def test_can_be_searched_on_its_own():

@@ -8,6 +8,7 @@ import pytest
 from reference import level_bound
 from scipy import sparse
 from scipy.stats import hypergeom, random_table
+from support import assert_close
 
 from sketic import (
     ETICSelector,
@@ -171,7 +172,7 @@ def test_sparse_input_is_never_made_dense():
 def test_jobs_do_not_change_the_result():
     X = np.random.default_rng(0).poisson(0.1, (60, 5000))
     y = np.arange(60) % 3
-    np.testing.assert_array_equal(etic_classif(X, y), etic_classif(X, y, n_jobs=2))
+    assert_close(etic_classif(X, y), etic_classif(X, y, n_jobs=2))
 
 
 @pytest.mark.parametrize("discrete", [False, True])

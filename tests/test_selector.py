@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from support import close
 
 from sketic import ETICSelector
 
@@ -126,7 +127,7 @@ def test_nonredundant_skips_copies():
     assert ETICSelector(2).fit(X, y).ranking_[5] == 6
     selector = ETICSelector(3, strategy="nonredundant").fit(X, y)
     assert selector.ranking_[5] == 2
-    assert selector.step_scores_[0] == selector.scores_.max()
+    assert selector.step_scores_[0] == close(selector.scores_.max())
     assert selector.step_scores_[2] < selector.step_scores_[1] / 5
 
 

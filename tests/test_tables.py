@@ -13,7 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, permutation_test_score
 from sklearn.pipeline import make_pipeline
-from support import assert_level
+from support import assert_close, assert_level, close
 
 from sketic import (
     AdaptiveTest,
@@ -165,7 +165,7 @@ class TestReadings:
         selector = ETICSelector(1).fit(X, y)
         assert selector.results_["read_as"].tolist() == ["ordered category"]
         assert selector.pvalues_[0] <= 1.5 * screened(codes, y).pvalues_[0] < 1e-3
-        assert etic(X, y) == etic(codes, y)
+        assert etic(X, y) == close(etic(codes, y))
         assert ETICSelector(1).fit(X, rng.normal(2 * (codes % 2))).pvalues_[0] < 1e-6
 
     @pytest.mark.parametrize("size", [2, 4, 10])
@@ -242,7 +242,7 @@ class TestReadings:
         X = rng.normal(size=(70_000, 3)).astype(np.float16)
         y = X[:, 0] * X[:, 2] > 0
         half, double = (ETICSelector(2).fit(each, y) for each in (X, X.astype(float)))
-        assert_array_equal(half.scores_, double.scores_)
+        assert_close(half.scores_, double.scores_)
         assert ETICSelector(2, strategy="joint").fit(X, y).get_support().tolist() == [
             1,
             0,

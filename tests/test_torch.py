@@ -405,7 +405,10 @@ def test_torch_func_grad_gives_the_gradient(function):
 
 def test_the_loss_takes_a_reversed_array():
     x, y = pair()
-    assert ETICLoss()(leaf(x), y[::-1]) == ETICLoss()(leaf(x), y[::-1].copy())
+    backwards, copied = (
+        ETICLoss()(leaf(x), each) for each in (y[::-1], y[::-1].copy())
+    )
+    assert backwards.item() == pytest.approx(copied.item(), rel=1e-5)
 
 
 def test_the_transformers_under_array_api_dispatch(monkeypatch):

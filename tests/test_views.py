@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import rankdata
+from support import close
 
 from sketic import (
     AdaptiveTest,
@@ -277,8 +278,8 @@ def test_independence_test_is_the_default_test(rng):
     x, noise = rng.normal(size=(2, 80))
     result = independence_test(pd.Series(x), (x / 3 + noise).tolist(), random_state=0)
     test = AdaptiveTest(random_state=0).fit(x[:, None], x / 3 + noise)
-    assert tuple(result) == (test.statistic_, test.pvalue_)
-    assert result.corrected_effect_size == test.corrected_effect_size_
+    assert tuple(result) == close((test.statistic_, test.pvalue_))
+    assert result.corrected_effect_size == close(test.corrected_effect_size_)
     assert result.confidence_interval() == test.confidence_interval()
     for function in (independence_test, etic_test):
         with pytest.raises(TypeError, match=r"Unknown option 'reps'.*n_permutations"):

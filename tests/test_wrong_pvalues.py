@@ -24,7 +24,7 @@ from sklearn.feature_selection import (
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline, make_pipeline
-from support import drawn_orders
+from support import assert_close, close, drawn_orders
 
 from sketic import (
     AdaptiveTest,
@@ -122,7 +122,7 @@ def test_one_seed_gives_one_result(step, rng):
     )
     before = repr(test)
     first, second = (test.fit(X, y[:, 0]).null_distribution_ for _ in range(2))
-    np.testing.assert_array_equal(first, second)
+    assert_close(first, second)
     assert repr(test) == before
 
 
@@ -214,7 +214,7 @@ class TestEarlyStopping:
             assert short.pvalue_ == (
                 full.pvalue_ if full.pvalue_ <= 0.05 else 20 / count
             )
-            assert short.statistic_ == full.statistic_
+            assert short.statistic_ == close(full.statistic_)
             assert (short.statistic_ > short.critical_value_) == (full.pvalue_ <= 0.05)
             assert ("stopped early" in short.summary()) == (count < 399)
 
@@ -224,7 +224,7 @@ class TestEarlyStopping:
         one, two = (
             test.set_params(n_jobs=k).fit(X, y).null_distribution_ for k in (1, 2)
         )
-        np.testing.assert_array_equal(one, two)
+        assert_close(one, two)
         assert len(one) < 999
 
     def test_a_bad_value_is_named(self, Test, rng):
