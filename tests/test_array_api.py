@@ -13,7 +13,7 @@ from sketic._etic.marginal.scale import middle_positive
 from sketic._etic.sample import Sample
 from sketic._etic.solver.iteration import Stop, solve_cross
 from sketic._input.options import Options
-from sketic._input.readers import read_pair
+from sketic._input.study import Study
 from sketic._null.exchange import Orders, scheme_of
 from sketic._utils.device import Device
 
@@ -28,6 +28,10 @@ ELSEWHERE = Device(xp.empty(0, device=DEVICE))
 
 def on_host(array):
     return np.asarray(array.to_device(xp.Device("CPU_DEVICE")))
+
+
+def read_pair(X, y):
+    return Study.read({"X": X, "y": y}, assume="nothing").tables
 
 
 def sample_of(kind, n=60):

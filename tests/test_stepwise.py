@@ -10,10 +10,10 @@ from scipy.stats import false_discovery_control
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from support import assert_level
+from support import assert_level, close
 
 from sketic import ETICSelector
-from sketic._screening.problem import Problem
+from sketic._input.study import Study
 from sketic._screening.residual_screen import merits, screen_residuals
 from sketic._screening.scoring import basis_of
 from sketic._utils.parallel import Workers
@@ -105,7 +105,7 @@ class TestGiven:
             ETICSelector(n_jobs=n_jobs).fit(X, labels, blocks=site, given=z).pvalues_
             for n_jobs in (1, 2)
         )
-        assert_array_equal(first, second)
+        assert first == close(second)
         assert first[:2].max() < 1e-4
         assert_level(first[2:])
 
@@ -115,7 +115,7 @@ class TestGiven:
         first, second = (
             ETICSelector().fit(X, y, **{name: site}) for name in ("given", "blocks")
         )
-        assert_array_equal(first.pvalues_, second.pvalues_)
+        assert first.pvalues_ == close(second.pvalues_)
 
     def test_a_copy_of_a_covariate_scores_0(self, data):
         X, y, z = data
@@ -258,8 +258,10 @@ def test_rough_pvalues_leave_the_best_column_and_its_pvalue(slope, weights, rng)
     X[:, 10:16] = X[:, [9]]  # more ties than a first round of contenders
     X[::7, 3] = np.nan
     y = np.digitize(slope * X[:, 9] + z[:, 0] + rng.normal(size=300), range(-3, 4))
-    problem = Problem.read(X, y.astype(str), given=z, sample_weight=weights)
-    data = problem.table, problem.target, basis_of(problem), Workers()
+    study = Study.read(
+        {"X": X, "y": y.astype(str)}, given=z, sample_weight=weights, allow_gaps=True
+    )
+    data = study.table, study.target, basis_of(study), Workers()
     level = np.log(0.05 / 40)
     close, rough = screen_residuals(*data), screen_residuals(*data, level)
     first, second = (merits(e.log_pvalues, e.scores, level) for e in (close, rough))

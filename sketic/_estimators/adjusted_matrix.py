@@ -5,24 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from .._input.columns import Columns
 from .._input.encoding import pool_levels, row_codes
+from .._input.study import Study
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .table_tests import TableTests
 
 
 def adjusted_matrix(
-    table: Columns,
-    given: Columns,
+    study: Study,
     has_rest: bool,
     options: dict[str, Any],
     workers: Workers,
 ) -> tuple[Array, Array]:
     """Effect sizes and p-values. ``has_rest`` adds the other columns to ``given``."""
+    table, given = study.table, study.blocks_as_given().given
     table, width = pool_levels(replace(table, values=table.dense())), table.width
     labels = [*table.names(range(width)), *[None] * given.width]
-    tests = TableTests(replace(table.beside(given), labels=labels), options)
+    tests = TableTests(
+        replace(table.beside(given), labels=labels), study.survey, options
+    )
     varies = np.array([row_codes(table.values[:, [c]]).any() for c in range(width)])
     fixed = list(range(width, width + given.width))
     rest = np.flatnonzero(varies & has_rest).tolist()

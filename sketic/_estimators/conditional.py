@@ -1,25 +1,21 @@
 """Dependence once other variables are allowed for."""
 
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
 from .._input.blocks import is_constant_within
-from .._input.columns import Columns
-from .._input.given import cells_of, read_given
-from .._input.readers import read_pair
-from .._input.repeats import warn_if_repeated
-from .._input.survey import Survey
-from .._input.time_order import check_exchangeable
+from .._input.study import Study
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Coordinates
 from .._residuals.crossfit import cross_fitted, inputs_for
 from .._residuals.residual_pairs import Effect, compared, effects, row_products
-from .._utils.arrays import Array
 from .._utils.checks import check_positive
 from .._utils.docs import documented
 from .._utils.estimator import require_table
@@ -30,6 +26,7 @@ from .._utils.threads import blas_threads_for
 from .adaptive import AdaptiveTest
 from .base import PermutationTest, Results
 from .findings import summary_rows
+from .reading import read_study
 from .residual_results import (
     determined_names,
     pair_results,
@@ -37,31 +34,6 @@ from .residual_results import (
     warn_determined,
     z_score,
 )
-
-
-@dataclass(eq=False)
-class Data:
-    """What a test runs on, read and checked."""
-
-    tables: list[Columns]
-    given: Columns
-    survey: Survey
-    cells: Array | None  # if Z is wholly discrete
-    # X, y and given as they came, to check that the rows are independent.
-    containers: tuple[Any, ...] = ()
-    rows: Any = field(default_factory=lambda: slice(None))  # those with any weight
-    basis: Basis | None = None
-
-    @classmethod
-    def of(cls, tables: Any, given: Columns, survey: Survey) -> "Data":
-        given = replace(given, values=given.dense())
-        return cls(list(tables), given, survey, cells_of(given, survey.n_units))
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether to permute within cells. Only a matrix's columns can have gaps."""
-        is_discrete = self.cells is not None and self.survey.is_plain
-        return is_discrete and not any(np.isnan(t.values.sum()) for t in self.tables)
 
 
 @documented
@@ -180,9 +152,10 @@ class ConditionalTest(PermutationTest):
         """
         self._require_columns_of_fit(X)
         self._require_as_in_fit(given=given, groups=groups, sample_weight=sample_weight)
-        data = self._read(X, y, given, groups, sample_weight)
-        with blas_threads_for(data.survey.n):
-            return z_score(compared(self._adjusted(data)))
+        metadata = {"given": given, "groups": groups, "sample_weight": sample_weight}
+        study = self._read(X, y, assume="nothing", **metadata)
+        with blas_threads_for(study.survey.n):
+            return z_score(compared(self._adjusted(study, self._basis(study))))
 
     def _fit_vectors(
         self,
@@ -191,12 +164,14 @@ class ConditionalTest(PermutationTest):
         given: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        blocks: Any = None,
     ) -> "ConditionalTest":
         self._start()
-        data = self._read(X, y, given, groups, sample_weight)
-        self._note_metadata(given=given, groups=groups, sample_weight=sample_weight)
+        survey = {"groups": groups, "sample_weight": sample_weight}
+        study = self._read(X, y, given=given, blocks=blocks, **survey)
+        self._note_metadata(given=blocks if given is None else given, **survey)
         with watched(self.verbose):
-            self._fit_data(data)
+            self._fit_study(study, partial(self._basis, study))
         return self
 
     def _start(self) -> None:
@@ -208,80 +183,65 @@ class ConditionalTest(PermutationTest):
                 f"{self.regressor!r}."
             )
 
-    def _read(
-        self, X: Any, y: Any, given: Any, groups: Any, sample_weight: Any
-    ) -> Data:
-        tables = read_pair(X, y)
-        covariates = read_given(given, X, tables[0])
-        survey, rows = Survey.read(sample_weight, groups, X, tables[0])
-        n_bytes = Coordinates.n_bytes(tables)
-        check_memory(
-            n_bytes, self.memory_limit, "Reduce the columns of X and y, as by PCA"
-        )
-        *kept, covariates = (table.take_rows(rows) for table in (*tables, covariates))
-        data = Data.of(kept, covariates, survey)
-        data.containers, data.rows = (X, y, given), rows
-        return data
+    def _read(self, X: Any, y: Any, **arguments: Any) -> Study:
+        study = read_study({"X": X, "y": y}, **arguments)
+        cure = "Reduce the columns of X and y, as by PCA"
+        check_memory(Coordinates.n_bytes(study.tables), self.memory_limit, cure)
+        return study.blocks_as_given()
 
-    def _fit_data(self, data: Data) -> None:
-        self._widths, self._void = [table.width for table in data.tables], ""
-        is_checked = data.containers and data.survey.clusters is None
-        if is_checked:
-            warn_if_repeated([*data.tables, data.given][: 2 + bool(data.given.width)])
-        with blas_threads_for(data.survey.n):
-            if data.is_exact:
-                if is_checked:
-                    check_exchangeable(
-                        data.containers, data.tables, data.cells, data.rows
-                    )
-                self.statistic_ = self._fit_exactly(data)
-                return
-            adjusted = self._adjusted(data)
-            if is_checked and all(side.errors.size for side in adjusted.sides):
-                left = [Columns.of_numbers(side.errors) for side in adjusted.sides]
-                check_exchangeable(data.containers, left, None, data.rows, data.tables)
-            self.statistic_ = self._fit_residuals(data, adjusted)
+    def _basis(self, study: Study) -> Basis:
+        return Basis(study.given, study.survey, study.cells, self.memory_limit)
 
-    def _adjusted(self, data: Data) -> Adjusted:
-        survey, offsets = data.survey, None
-        data.basis = data.basis or Basis(
-            data.given, survey, data.cells, self.memory_limit
-        )
-        sides = [Coordinates(table, survey) for table in data.tables]
-        if self.regressor is not None and data.cells is None:
-            given = data.containers[-1] if data.containers else None
-            inputs = inputs_for(self.regressor, given, data.given, data.rows)
+    def _fit_study(
+        self, study: Study, basis: Callable[[], Basis], may_permute: bool = True
+    ) -> None:
+        """``basis`` is called only if the regression is needed."""
+        self._widths, self._void = [table.width for table in study.tables], ""
+        with blas_threads_for(study.survey.n):
+            if may_permute and _is_exact(study):
+                self.statistic_ = self._fit_exactly(study, basis)
+            else:
+                self.statistic_ = self._fit_residuals(study, basis())
+
+    def _adjusted(self, study: Study, basis: Basis) -> Adjusted:
+        survey, offsets = study.survey, None
+        sides = [Coordinates(table, survey) for table in study.tables]
+        if self.regressor is not None and study.cells is None:
+            inputs = inputs_for(
+                self.regressor, study.given_as_passed, study.given, study.rows
+            )
             x, y = (side.as_given() for side in sides)
             plan = survey, self._seed, Workers(self.n_jobs)
             both = cross_fitted(
-                self.regressor, inputs, data.given, np.hstack([x, y]), *plan
+                self.regressor, inputs, study.given, np.hstack([x, y]), *plan
             )
             offsets = np.hsplit(both, [x.shape[1]])
-        return adjust(data.basis, sides, offsets)
+        return adjust(basis, sides, offsets)
 
-    def _fit_residuals(self, data: Data, adjusted: Adjusted) -> float:
+    def _fit_residuals(self, study: Study, basis: Basis) -> float:
+        adjusted = self._adjusted(study, basis)
         comparison, effect = compared(adjusted), Effect()
-        names = determined_names(adjusted.sides, data.tables)
+        names = determined_names(adjusted.sides, study.tables)
         self._void = warn_determined("given determines", names, comparison is None)
         if comparison:
             x, y = (side.batches for side in adjusted.sides)
             effect = effects(x, y, row_products(adjusted), adjusted.survey)[0]
-        self.results_ = pair_results(comparison, data.tables)
+        self.results_ = pair_results(comparison, list(study.tables))
         return store_asymptotic(
             self, comparison.log_pvalue if comparison else 0.0, effect
         )
 
-    def _fit_exactly(self, data: Data) -> float:
-        blocks = data.cells if data.given.width else None
+    def _fit_exactly(self, study: Study, basis: Callable[[], Basis]) -> float:
+        blocks = study.cells if study.given.width else None
         if blocks is not None and any(
-            is_constant_within(blocks, t) for t in data.tables
+            is_constant_within(blocks, t) for t in study.tables
         ):
-            return self._fit_residuals(data, self._adjusted(data))
+            return self._fit_residuals(study, basis())
         options = {
             each.name: getattr(self, each.name) for each in fields(PermutationTest)
         }
         test: Any = AdaptiveTest(**options)
-        test._fit_codes(data.tables, blocks, self._seed)
+        test._fit_codes(study.tables, blocks, self._seed)
         for name in (*Results.__annotations__, "results_"):
             if name != "statistic_":
                 setattr(self, name, getattr(test, name))
@@ -289,7 +249,7 @@ class ConditionalTest(PermutationTest):
             test.null_ == "permutation"
             and test.statistic_ > test.null_distribution_.max()
         )
-        if is_unreached and (comparison := compared(self._adjusted(data))):
+        if is_unreached and (comparison := compared(self._adjusted(study, basis()))):
             tail = pvalue_from_log(comparison.log_pvalue)
             self.pvalue_ = float(min(test.pvalue_, tail))
         return test.statistic_
@@ -298,3 +258,9 @@ class ConditionalTest(PermutationTest):
         if self._void:
             return {"finding": self._void}
         return summary_rows(self.results_, self._widths, self._rejects)
+
+
+def _is_exact(study: Study) -> bool:
+    """Whether to permute within cells. Only a matrix's columns can have gaps."""
+    is_discrete = study.cells is not None and study.survey.is_plain
+    return is_discrete and not any(np.isnan(t.values.sum()) for t in study.tables)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from .._input.given import read_given
-from .._input.readers import read_columns, stacked
+from .._input.readers import stacked
 from .._utils.arrays import Array
 from .._utils.docs import documented
 from .._utils.estimator import METADATA, refuse_metadata
@@ -76,8 +75,8 @@ def independence_test(
         subject. To compare two groups of subjects, use :func:`ksample_test`.
     {given}
     blocks : array-like of shape (n_samples,), default=None
-        The site, batch or subject of each row. Beside ``given`` it is one more category
-        to allow for.
+        The site or batch of each row. Beside ``given`` it is one more category to
+        allow for. Subjects who are measured in turn need ``groups``.
     **options
         Any parameter of :class:`AdaptiveTest`. With ``given``, ``groups`` or
         ``sample_weight``, any of :class:`ConditionalTest`, which then runs.
@@ -98,9 +97,7 @@ def independence_test(
     survey = {name: options.pop(name, None) for name in ("groups", "sample_weight")}
     if all(value is None for value in (given, *survey.values())):
         return _run(AdaptiveTest, options, x, y, blocks=blocks)
-    if blocks is not None:
-        given = read_given(given, x, read_columns(x, "X"), blocks)
-    return _run(ConditionalTest, options, x, y, given=given, **survey)
+    return _run(ConditionalTest, options, x, y, given=given, blocks=blocks, **survey)
 
 
 def ksample_test(*samples: Any, **options: Any) -> ETICResult:
@@ -139,7 +136,7 @@ def etic_test(x: Any, y: Any, *, blocks: Any = None, **options: Any) -> ETICResu
     x, y : array-like of shape (n_samples,) or (n_samples, n_columns)
         Paired samples. To compare two groups, use :func:`ksample_test`.
     blocks : array-like of shape (n_samples,), default=None
-        The site, batch or subject of each row.
+        The site or batch of each row.
     **options
         Any parameter of :class:`ETICTest`.
 

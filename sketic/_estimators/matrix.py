@@ -6,14 +6,9 @@ import numpy as np
 
 from .._etic.effect_size import less_chance
 from .._etic.solver.ladder import warn_unless
-from .._input.blocks import read_blocks
 from .._input.columns import Columns
 from .._input.frames import as_frame, frame_like
-from .._input.given import read_given
 from .._input.options import Options
-from .._input.readers import read_columns
-from .._input.repeats import warn_if_repeated
-from .._input.time_order import check_columns_exchangeable
 from .._null.multiplicity import CORRECTIONS, corrected
 from .._screening.dependence import DependenceMatrix
 from .._screening.scoring import TOL
@@ -26,6 +21,7 @@ from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
 from .._utils.threads import one_blas_thread
 from .adjusted_matrix import adjusted_matrix
+from .reading import read_study
 
 
 @documented
@@ -35,6 +31,7 @@ def pairwise_etic(
     *,
     given: Any = None,
     blocks: Any = None,
+    groups: Any = None,
     correction: str | None = None,
     marginals: str = "rank",
     return_pvalues: bool = False,
@@ -59,6 +56,9 @@ def pairwise_etic(
         are not used.
     blocks : array-like of shape (n_samples,), default=None
         Batches or sites: one more category to allow for.
+    groups : array-like of shape (n_samples,), default=None
+        The subject or cluster of each row. Each pair then has a
+        :class:`ConditionalTest` with these ``groups``.
     correction : {None, "fdr", "holm"}, default=None
         How to adjust the p-values for the number of pairs: by Benjamini-Hochberg, for
         the share of false links, or by Holm, for any false link. It needs
@@ -90,9 +90,6 @@ def pairwise_etic(
         locals() | {"bandwidth_x": bandwidth, "bandwidth_y": bandwidth}
     )
     workers = Workers(n_jobs)
-    table = read_columns(X, "X", allow_gaps=True, is_ranked=options.is_ranked)
-    n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
-    check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
     if correction is not None:
         check_choice("correction, unless it is None,", correction, CORRECTIONS)
         if not return_pvalues:
@@ -100,21 +97,26 @@ def pairwise_etic(
                 "correction adjusts p-values. Pass return_pvalues=True too."
             )
     seed, has_rest = draw_seed(random_state), is_word(given, "rest")
-    if return_pvalues and (given is None or has_rest):
-        check_columns_exchangeable(X, table, read_blocks(blocks, X, table))
-    if return_pvalues:
-        warn_if_repeated([table])
+    study = read_study(
+        {"X": X},
+        given=None if has_rest else given,
+        blocks=blocks,
+        groups=groups,
+        assume="independent" if return_pvalues else "nothing",
+        allow_gaps=True,
+        is_ranked=options.is_ranked,
+    )
+    table = study.table
+    n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
+    check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
     with watched(verbose):
-        if given is None and blocks is None:
+        if given is None and blocks is None and groups is None:
             values, pvalues = _plain(
                 table, options, seed if return_pvalues else None, workers
             )
         else:
-            covariates = read_given(None if has_rest else given, X, table, blocks)
             named = {"random_state": seed, "memory_limit": memory_limit}
-            values, pvalues = adjusted_matrix(
-                table, covariates, has_rest, named, workers
-            )
+            values, pvalues = adjusted_matrix(study, has_rest, named, workers)
     if not return_pvalues:
         return _labelled(values, X)
     if correction is not None:

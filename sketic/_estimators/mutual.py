@@ -1,6 +1,7 @@
 """Whether several variables are independent all together."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,8 @@ from sklearn.utils.validation import validate_data
 from .._etic.effect_size import less_chance
 from .._input.columns import Columns
 from .._input.encoding import row_codes
-from .._input.readers import read_columns
-from .._input.repeats import warn_if_repeated
+from .._input.study import Study
 from .._input.survey import Survey
-from .._input.time_order import check_exchangeable
 from .._mutual.products import LEVELS, MutualProducts
 from .._null.exchange import Orders, Shuffle
 from .._null.permutation import N_SCORE_ORDERS, PermutationNull
@@ -124,12 +123,11 @@ class MutualIndependenceTest(PermutationTest):
         """
         refuse_metadata(self, unsupported)
         self._start_permuting(least=1)
-        tables, names = self._read(X)
+        study, names = self._read(X)
         validate_data(self, X, skip_check_array=True)
-        check_exchangeable((X,), tables)
-        warn_if_repeated(tables)
+        study.check_rows()
         with watched(self.verbose):
-            statistic, orders = self._statistic(tables, self.n_permutations)
+            statistic, orders = self._statistic(study.tables, self.n_permutations)
             null = self._permute([statistic], orders, Workers(self.n_jobs))
         self._store_null(np.append(null.observed, null.draws))
         squares = statistic.squares(np.arange(orders.n)[None])
@@ -158,12 +156,14 @@ class MutualIndependenceTest(PermutationTest):
         """
         self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
-        statistic, orders = self._statistic(self._read(X)[0], N_SCORE_ORDERS)
+        statistic, orders = self._statistic(self._read(X)[0].tables, N_SCORE_ORDERS)
         return PermutationNull([statistic], orders).z_score(Workers(self.n_jobs))
 
-    def _read(self, X: Any) -> tuple[list[Columns], list[Any]]:
+    def _read(self, X: Any) -> tuple[Study, list[Any]]:
+        """A table for each variable, and their names. The rows are not yet checked."""
         require_table(X)
-        table = read_columns(X, "X")
+        study = Study.read({"X": X}, assume="nothing")
+        table = study.table
         if isinstance(self.variables, str) or not np.iterable(
             [] if self.variables is None else self.variables
         ):
@@ -184,13 +184,14 @@ class MutualIndependenceTest(PermutationTest):
                 f"variables names {table.describe(int(repeats.argmax()))} twice, and a "
                 "column always depends on itself. Put each in one variable."
             )
-        tables = list(map(table.take, groups))
+        tables = tuple(map(table.take, groups))
         check_memory(Coordinates.n_bytes(tables), 4.0, "Pass fewer rows or columns")
         names = [table.names(group) for group in groups]
-        return tables, [n[0] if len(n) == 1 else n for n in names]
+        study = replace(study, tables=tables)
+        return study, [n[0] if len(n) == 1 else n for n in names]
 
     def _statistic(
-        self, tables: list[Columns], count: int
+        self, tables: Sequence[Columns], count: int
     ) -> tuple[MutualProducts, Orders]:
         n, keys = len(tables[0]), [row_codes(table.values) for table in tables]
         scheme = Shuffle(np.arange(len(tables)).repeat(n))

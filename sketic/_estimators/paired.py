@@ -9,14 +9,9 @@ from sklearn.utils.validation import validate_data
 from .._etic.criteria import Kind
 from .._etic.effect_size import estimate, norm, normalised
 from .._etic.sample import Sample
-from .._input.blocks import is_constant_within, read_blocks
 from .._input.options import Options
-from .._input.readers import read_pair
-from .._input.repeats import warn_if_repeated
-from .._input.time_order import check_exchangeable
-from .._utils.checks import (
-    check_choice,
-)
+from .._input.study import Assumption, Study
+from .._utils.checks import check_choice
 from .._utils.device import device_of
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
@@ -45,7 +40,8 @@ class PairedTest(PermutationTest):
         ----------
         {variables}
         blocks : array-like of shape (n_samples,), default=None
-            The site, batch or subject of each row: see ``permute``.
+            The site or batch of each row. For subjects measured in turn, set
+            ``permute="whole"``, or use ``groups`` in :class:`ConditionalTest`.
         {unsupported, returns_self}
         """
         refuse_metadata(self, unsupported)
@@ -85,27 +81,24 @@ class PairedTest(PermutationTest):
         self._start_permuting()
         check_choice("permute", self.permute, ("within", "whole"))
         self._note_metadata(blocks=blocks)
-        sample = self._sample(X, y, blocks)
-        if sample.blocks is None or sample.is_within:
-            tables = [variable.columns for variable in sample.variables]
-            check_exchangeable((X, y), tables, sample.blocks)
-            warn_if_repeated(tables)
-        return sample
+        return self._sample(X, y, blocks, "independent")
 
-    def _sample(self, X: Any, y: Any, blocks: Any) -> Sample:
+    def _sample(
+        self, X: Any, y: Any, blocks: Any, assume: Assumption = "nothing"
+    ) -> Sample:
         device, options = device_of(X, y), Options.pick(vars(self))
-        tables = read_pair(
-            X, y, allow_gaps=self._allows_gaps(), is_ranked=options.is_ranked
+        study = Study.read(
+            {"X": X, "y": y},
+            blocks=blocks,
+            permute=self.permute,
+            assume=assume,
+            allow_gaps=self._allows_gaps(),
+            is_ranked=options.is_ranked,
         )
-        codes = read_blocks(blocks, X, tables[0])
         is_within = self.permute == "within"
-        for table in tables:
-            if is_within and codes is not None and is_constant_within(codes, table):
-                raise ValueError(
-                    f"{table.name} is constant within every block, so permute='within' "
-                    "has nothing to shuffle. Use permute='whole' to exchange blocks."
-                )
-        return Sample.of(tables, options, self._seed, codes, device, is_within)
+        return Sample.of(
+            study.tables, options, self._seed, study.blocks, device, is_within
+        )
 
     def _store_effect_size(
         self, sample: Sample, kind: Kind, method: str, statistic: float, null: Any

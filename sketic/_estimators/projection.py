@@ -20,6 +20,7 @@ from .._etic.marginal.distances import within_radius
 from .._etic.sample import Sample
 from .._etic.solver.iteration import Stop
 from .._etic.solver.ladder import warn_unless
+from .._input.indexes import check_same_order
 from .._input.options import Options
 from .._input.readers import read_beside, read_columns
 from .._input.targets import read_target, reread_target
@@ -128,7 +129,8 @@ class ETICProjection(
             check_count(name, getattr(self, name), least)
         check_choice("target", self.target, ("auto", "classes", "continuous"))
         values = checked_numbers(self, X, dtype=np.float64, ensure_min_samples=2)
-        target = read_beside(y, "y", X, read_columns(values, "X"), trust_order=True)
+        target = read_beside(y, "y", read_columns(values, "X"))
+        check_same_order({"X": X, "y": y}, trust_order=True)
         target = read_target(target, self.target, "another target")
         self._is_class, self._seed = target.categorical, draw_seed(self.random_state)
         rng = np.random.default_rng(self._seed)
@@ -216,7 +218,8 @@ class ETICProjection(
         """
         refuse_metadata(self, unsupported)
         projected = read_columns(self._project(X), "X")
-        target = read_beside(y, "y", X, projected)
+        target = read_beside(y, "y", projected)
+        check_same_order({"X": X, "y": y})
         target = reread_target(target, self._is_class)
         options = Options.of(
             bandwidth_x=self.bandwidth_x, bandwidth_y=self.bandwidth_y, marginals="rank"

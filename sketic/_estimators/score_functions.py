@@ -4,8 +4,7 @@ from typing import Any
 
 from .._etic.solver.ladder import warn_unless
 from .._input.options import Options
-from .._input.repeats import warn_if_repeated
-from .._screening.problem import Problem
+from .._input.study import Study
 from .._screening.scoring import (
     BANDWIDTH_X,
     CLASS_BANDWIDTH,
@@ -24,12 +23,17 @@ def _score(
     X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
 ) -> tuple[Array, Array]:
     options, workers = Options.pick(named), Workers(named["n_jobs"])
-    problem = Problem.read(X, y, named["blocks"], is_ranked=options.is_ranked)
-    warn_if_repeated([problem.table, problem.target])
+    study = Study.read(
+        {"X": X, "y": y},
+        blocks=named["blocks"],
+        assume="series if timed",
+        allow_gaps=True,
+        is_ranked=options.is_ranked,
+    ).for_screening()
     with watched(named["verbose"]):
         evidence = Scorer(
             named, target, instead, draw_seed(named["random_state"]), workers
-        )(problem)[0]
+        )(study)[0]
     warn_unless(evidence.converged)
     return evidence.scores, evidence.pvalues
 

@@ -18,7 +18,7 @@ from .._input.encoding import pool_levels
 from .._input.frames import as_frame, frame_like, frame_values
 from .._input.options import Options
 from .._input.readers import as_array
-from .._input.repeats import warn_if_repeated
+from .._input.study import Assumption, Study
 from .._input.targets import reread_target
 from .._null.asymptotic import pvalue_from_log
 from .._null.multiplicity import corrected
@@ -26,7 +26,6 @@ from .._null.permutation import score_sample
 from .._residuals.adjusted import adjust
 from .._residuals.coordinates import Coordinates
 from .._residuals.residual_pairs import compared
-from .._screening.problem import Problem
 from .._screening.scoring import TOL, Scorer, basis_of, resolved
 from .._screening.strategies import STRATEGIES, Selection, Strategy
 from .._utils.arrays import Array, inverse
@@ -46,6 +45,7 @@ from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
+from .reading import read_study
 from .residual_results import z_score
 
 
@@ -75,6 +75,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         For ``"conditional"``: roughly the chance that a step takes any useless column.
     n_resamples : int, default=0
         How many random halves of the rows to select from again, for ``stability_``.
+        With ``groups``, they are halves of the clusters.
     target : {"auto", "classes", "continuous"}, default="auto"
         ``"auto"`` reads text and categories as classes, fractions as numbers, and whole
         numbers and ordered categories both ways, with one valid p-value.
@@ -100,8 +101,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         1e-4. From 1e-8 on, they follow the effect size instead.
     statistics_ : ndarray of shape (n_features,)
         Each column's ETIC with the target; with blocks, the second-order term that the
-        p-values test. After a regression on ``given``, or with weights, its effect
-        size.
+        p-values test. After a regression on ``given``, or with weights or groups, its
+        effect size.
     pvalues_ : ndarray of shape (n_features,)
         Each column's own, in every strategy. 1 for a constant or an identifier.
     ranking_ : ndarray of shape (n_features,)
@@ -135,6 +136,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
 
     _last_result = "ranking_"
 
+    # Under routing, groups that are meant for a splitter must not raise an error here.
+    __metadata_request__fit = {"groups": False}
+    __metadata_request__score = {"sample_weight": None, "groups": False}
+
     k: int | float | str = 10
     _: KW_ONLY
     fdr: float | None = None
@@ -166,6 +171,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         blocks: Any = None,
         given: Any = None,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> "ETICSelector":
         """Score and rank the columns of ``X``.
 
@@ -177,29 +183,40 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             smallest p-value, times their number.
         blocks : array-like of shape (n_samples,), default=None
             Batches or sites. Only dependence within them counts.
-        {given, sample_weight, returns_self}
+        {given, sample_weight}
+        groups : array-like of shape (n_samples,), default=None
+            The subject or cluster of each row. Rows may be dependent inside a cluster,
+            but not between clusters, of which there should be 30 or more.
+        {returns_self}
 
         Notes
         -----
-        With a ``given`` that is not wholly discrete, or with weights, each column has
-        the test of :class:`ConditionalTest`, and the options of ETIC are not used.
-        ``"joint"`` takes only the weights.
+        With a ``given`` that is not wholly discrete, with weights or with groups, each
+        column has the test of :class:`ConditionalTest`, and the options of ETIC are not
+        used. ``"joint"`` takes only the weights.
+
+        A search's own ``groups`` go to its splitter alone. To pass them here too,
+        enable metadata routing and call ``set_fit_request(groups=True)``.
         """
-        metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
+        metadata = dict(
+            blocks=blocks, given=given, sample_weight=sample_weight, groups=groups
+        )
         self._check_options(metadata)
         workers = Workers(self.n_jobs)
         require_table(X)
-        problem = self._read(X, y, metadata)
-        kept, width = problem.table.positions(self.keep, "keep"), problem.table.width
+        study = self._read(X, y, metadata, "series if timed")
+        kept, width = study.table.positions(self.keep, "keep"), study.table.width
         k = (
             None
             if self.fdr or is_word(self.k, "auto")
             else _count(self.k, width, len(kept))
         )
-        if self.n_resamples and problem.survey.n < 4:
-            raise ValueError("n_resamples needs at least 4 rows, to have halves of 2.")
+        if self.n_resamples and study.survey.n_units < 4:
+            units = "rows" if groups is None else "groups"
+            raise ValueError(
+                f"n_resamples needs at least 4 {units}, to have halves of 2."
+            )
         validate_data(self, X, y, skip_check_array=True)
-        warn_if_repeated([problem.table, problem.target])
         other = "classes" if self.target == "continuous" else "continuous"
         seed = draw_seed(self.random_state)
         scorer = Scorer(
@@ -207,18 +224,27 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         )
         strategy = Strategy(self.strategy, k, self.fdr, self.alpha, kept, scorer)
         with watched(self.verbose):
-            selection, stability, converged = strategy.select(problem), None, True
+            selection, stability, converged = strategy.select(study), None, True
             if self.n_resamples:
-                stability, converged = strategy.stability(problem, self.n_resamples)
+                stability, converged = strategy.stability(study, self.n_resamples)
         warn_unless(selection.evidence.converged and converged)
         self._seed = seed
         self._note_metadata(**metadata)
-        self._store(problem.table, selection, stability)
+        self._store(study.table, selection, stability)
         return self
 
-    def _read(self, X: Any, y: Any, metadata: dict[str, Any]) -> Problem:
+    def _read(
+        self, X: Any, y: Any, metadata: dict[str, Any], assume: Assumption
+    ) -> Study:
         is_ranked = resolved(self.get_params(), 1.0, 1.0).is_ranked
-        return Problem.read(X, y, **metadata, is_ranked=is_ranked, trust_order=True)
+        return read_study(
+            {"X": X, "y": y},
+            **metadata,
+            assume=assume,
+            allow_gaps=True,
+            is_ranked=is_ranked,
+            trust_order=True,
+        ).for_screening()
 
     def _check_options(self, metadata: dict[str, Any]) -> None:
         check_choice("strategy", self.strategy, STRATEGIES)
@@ -236,7 +262,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
                 f"k='auto' needs strategy='conditional'; got {self.strategy!r}. To "
                 "keep every column that is related to y, use fdr."
             )
-        for name in ("blocks", "given"):
+        for name in ("blocks", "given", "groups"):
             if metadata[name] is not None and self.strategy == "joint":
                 raise ValueError(
                     f"strategy='joint' cannot use {name}. Use another strategy."
@@ -311,6 +337,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         blocks: Any = None,
         given: Any = None,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> float:
         """The z-score of ETIC between the selected columns, together, and ``y``.
 
@@ -322,17 +349,19 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The target.
-        blocks, given, sample_weight : array-like, default=None
+        blocks, given, sample_weight, groups : array-like, default=None
             Each is required if ``fit`` had it. After a regression, the score is that of
             :class:`ConditionalTest`.
         {returns_z_score}
         """
         self._require_columns_of_fit(X)
         picked = self.get_support(indices=True)
-        metadata = {"blocks": blocks, "given": given, "sample_weight": sample_weight}
+        metadata = dict(
+            blocks=blocks, given=given, sample_weight=sample_weight, groups=groups
+        )
         self._require_as_in_fit(**metadata)
-        problem = self._read(X, y, metadata)
-        table, labels, codes = problem.table, problem.target, problem.blocks
+        study = self._read(X, y, metadata, "nothing")
+        table, labels, codes = study.table, study.target, study.blocks
         if not len(picked):
             return 0.0
         marginals = "raw" if self.marginals == "raw" else "rank"
@@ -340,9 +369,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
         table = pool_levels(table.take(picked))
         labels = reread_target(labels, self._target_is_class)
-        if problem.needs_regression:
-            sides = [Coordinates(each, problem.survey) for each in (table, labels)]
-            return z_score(compared(adjust(basis_of(problem), sides)))
+        if study.needs_regression:
+            sides = [Coordinates(each, study.survey) for each in (table, labels)]
+            return z_score(compared(adjust(basis_of(study), sides)))
         sample = Sample.of((table, labels), options, self._seed, codes, is_within=True)
         return score_sample(sample, Etic, self.n_jobs)
 

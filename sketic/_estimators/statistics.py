@@ -7,7 +7,7 @@ from .._etic.criteria import Etic, Hsic, Kind
 from .._etic.sample import Sample
 from .._etic.solver.ladder import warn_unless
 from .._input.options import Metric, Options
-from .._input.readers import read_pair
+from .._input.study import Study
 from .._utils.checks import Seed, draw_seed
 from .._utils.device import device_of, is_tensor
 from .._utils.docs import documented
@@ -173,7 +173,9 @@ def evaluate(
 
     def read(X: Any, Y: Any) -> Sample:
         device = device_of(X, Y)
-        tables = read_pair(X, Y, "XY", is_ranked=options.is_ranked)
+        tables = Study.read(
+            {"X": X, "Y": Y}, assume="nothing", is_ranked=options.is_ranked
+        ).tables
         return Sample.of(tables, options, seed, device=device)
 
     if kind is Etic and (is_tensor(X) or is_tensor(Y)):

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._input.columns import Columns
-from .._input.readers import read_columns
-from .._input.repeats import warn_if_repeated
+from .._input.study import Study
 from .._input.survey import Survey
-from .._input.time_order import check_columns_exchangeable
 from .._residuals.basis import Basis
-from .conditional import ConditionalTest, Data
+from .conditional import ConditionalTest
 from .functions import checked_test
 
 # A search asks only which side of a level each p-value lies on.
@@ -21,18 +21,17 @@ _CACHED_ROWS = 200_000  # over all the bases that are kept: about 400 MB
 class TableTests:
     """It remembers results, and what depends on each recent Z alone."""
 
-    def __init__(self, table: Columns, options: dict[str, Any]) -> None:
+    def __init__(self, table: Columns, survey: Survey, options: dict[str, Any]) -> None:
+        self.survey = survey
         self.table, self.test = table, checked_test(ConditionalTest, DEFAULTS | options)
         self.test._start()
         self._results: dict[Any, tuple[float, float]] = {}
-        self._bases: dict[tuple[int, ...], Basis | None] = {}
+        self._bases: dict[tuple[int, ...], Basis] = {}
 
     @classmethod
     def read(cls, data: Any, name: str, options: dict[str, Any]) -> "TableTests":
-        table = read_columns(data, name)
-        check_columns_exchangeable(data, table)
-        warn_if_repeated([table])
-        return cls(table, options)
+        study = Study.read({name: data})
+        return cls(study.table, study.survey, options)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker builds one basis sooner than it would receive them all.
@@ -44,14 +43,16 @@ class TableTests:
         key = (*sorted([first, second]), rest)
         if key not in self._results:
             *tables, covariates = (self.table.take(list(each)) for each in key)
-            data = Data.of(tables, covariates, Survey(len(covariates)))
-            if not rest:
-                # Permuting would take as long as all the other tests of a search.
-                data.cells = None
-            data.basis, test = self._bases.pop(rest, None), copy(self.test)
-            test._fit_data(data)
-            self._bases[rest] = data.basis
-            for stale in list(self._bases)[: -1 - _CACHED_ROWS // len(covariates)]:
-                self._bases.pop(stale, None)
+            covariates = replace(covariates, values=covariates.dense())
+            study, test = Study(tuple(tables), covariates, self.survey), copy(self.test)
+            # Without a Z, permuting would take as long as all the other tests.
+            test._fit_study(study, partial(self._basis, rest, study), bool(rest))
             self._results[key] = test.pvalue_, test.corrected_effect_size_
         return self._results[key]
+
+    def _basis(self, rest: tuple[int, ...], study: Study) -> Basis:
+        basis = self._bases.pop(rest, None) or self.test._basis(study)
+        self._bases[rest] = basis
+        for stale in list(self._bases)[: -1 - _CACHED_ROWS // self.survey.n]:
+            self._bases.pop(stale, None)
+        return basis

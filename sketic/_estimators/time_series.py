@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from .._input.columns import Columns
-from .._input.readers import read_pair
+from .._input.study import Study
 from .._input.survey import Survey
 from .._input.time_order import in_time_order
 from .._null.asymptotic import pvalue_from_log
@@ -166,7 +166,8 @@ class TimeSeriesTest(BaseTest):
         check_count("max_lag", self.max_lag, 0)
         check_positive("memory_limit", self.memory_limit)
         require_table(X)
-        tables = in_time_order((X, y), read_pair(X, y))
+        study = Study.read({"X": X, "y": y}, assume="series")
+        tables = in_time_order((X, y), study.tables)
         n = len(tables[0])
         if self.max_lag > n // _ROWS_PER_LAG:
             raise ValueError(

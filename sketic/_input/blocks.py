@@ -23,9 +23,7 @@ _ONLY_DISCRETE = (
 )
 
 
-def read_blocks(
-    blocks: Any, other: Any, other_columns: Columns, **reading: bool
-) -> Array | None:
+def read_blocks(blocks: Any, table: Columns) -> Array | None:
     if blocks is None:
         return None
     if isinstance(blocks, str):
@@ -33,7 +31,7 @@ def read_blocks(
             f"blocks must hold each row's block, not the name {blocks!r}. Pass "
             f"blocks=frame[{blocks!r}]. {_ONLY_DISCRETE}"
         )
-    values = read_beside(blocks, "blocks", other, other_columns, **reading).dense()
+    values = read_beside(blocks, "blocks", table).dense()
     codes = row_codes(values)
     n_alone = np.count_nonzero(np.bincount(codes) == 1)
     if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
@@ -49,6 +47,16 @@ def is_constant_within(blocks: Array, columns: Columns) -> bool:
     codes, one_each = row_codes(columns.values), np.empty(blocks.max() + 1, np.intp)
     one_each[blocks] = codes
     return bool((one_each[blocks] == codes).all() and codes.any())
+
+
+def check_permutable(tables: tuple[Columns, ...], blocks: Array, permute: str) -> None:
+    """Refuse a variable that no permutation of this kind would change."""
+    for table in tables:
+        if permute == "within" and is_constant_within(blocks, table):
+            raise ValueError(
+                f"{table.name} is constant within every block, so permute='within' "
+                "has nothing to shuffle. Use permute='whole' to exchange blocks."
+            )
 
 
 def block_sums(values: Array, blocks: Array) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._utils import limits
 from .._utils.arrays import Array
-from .blocks import read_blocks
 from .columns import Columns
 from .encoding import row_codes
 from .readers import read_beside
@@ -16,17 +15,8 @@ _MOST_FRACTIONS = 20
 _MOST_COLUMNS = 300  # each brings a dozen features to the regression
 
 
-def read_given(
-    given: Any, other: Any, other_columns: Columns, blocks: Any = None, **reading: bool
-) -> Columns:
-    """Dense, with any blocks as a last column. None has a width of 0."""
-    table = _read(given, other, other_columns, reading)
-    if blocks is None:
-        return table
-    return table.beside(Columns.of_codes(read_blocks(blocks, other, other_columns)))
-
-
-def _read(given: Any, other: Any, other_columns: Columns, reading: dict) -> Columns:
+def read_given(given: Any, other_columns: Columns) -> Columns:
+    """Dense. None has a width of 0."""
     n = len(other_columns)
     if given is None or getattr(given, "shape", None) == (n, 0):
         return Columns.of_numbers(np.empty((n, 0)), "given")
@@ -38,7 +28,7 @@ def _read(given: Any, other: Any, other_columns: Columns, reading: dict) -> Colu
             f"given must hold each row's values, not the names {given!r}. Pass "
             f"given=frame[{given!r}]."
         )
-    table = read_beside(given, "given", other, other_columns, **reading)
+    table = read_beside(given, "given", other_columns)
     if table.width > _MOST_COLUMNS:
         raise ValueError(
             f"given has {table.width} columns, which is too many to regress on. Pass "

@@ -1,6 +1,5 @@
 """Turn whatever users hold into checked columns, once."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from .._utils.arrays import Array
 from .._utils.device import on_host
 from .cells import Cells, check_real, fits_float64, read_cells
 from .columns import DIGITS, ORDERED, Columns
-from .frames import as_frame, index_of, is_categorical, ordered_levels
+from .frames import as_frame, is_categorical, ordered_levels
 
 
 def read_columns(
@@ -43,32 +42,10 @@ def read_columns(
     return _checked_finite(columns, allow_gaps, is_ranked)
 
 
-def read_pair(
-    x: Any,
-    y: Any,
-    names: str = "Xy",
-    *,
-    allow_gaps: bool = False,
-    is_ranked: bool = False,
-    trust_order: bool = False,
-) -> tuple[Columns, Columns]:
-    """Read two variables whose rows are paired; only the first may have gaps."""
-    first = read_columns(x, names[0], allow_gaps=allow_gaps, is_ranked=is_ranked)
-    return first, read_beside(y, names[1], x, first, is_ranked, trust_order)
-
-
 def read_beside(
-    data: Any,
-    name: str,
-    other: Any,
-    other_columns: Columns,
-    is_ranked: bool = False,
-    trust_order: bool = False,
+    data: Any, name: str, other_columns: Columns, is_ranked: bool = False
 ) -> Columns:
-    """Read data that has one row for each row of ``other``.
-
-    ``trust_order`` only warns of shuffled indexes: a pipeline pairs rows by position.
-    """
+    """Read data that has one row for each row of ``other_columns``."""
     columns = read_columns(data, name, is_ranked=is_ranked)
     other_name = other_columns.name
     if len(columns) != len(other_columns):
@@ -77,28 +54,7 @@ def read_beside(
             f"{len(other_columns)} rows and {name} has {len(columns)}. "
             "Pass one row per sample in each."
         )
-    if _is_shuffled(index_of(other), index_of(data)):
-        message = (
-            f"The indexes of {other_name} and {name} hold the same labels in different "
-            f"orders. Use {name}.loc[{other_name}.index] to pair rows by label, or "
-            f"{name}.to_numpy() to pair them by position."
-        )
-        if not trust_order:
-            raise ValueError(message)
-        warnings.warn(
-            f"{message} They are paired by position.", UserWarning, stacklevel=2
-        )
     return columns
-
-
-def _is_shuffled(first: Any, second: Any) -> bool:
-    """Whether nearly all labels are shared, but not in one order. A shift is not."""
-    if first is None or second is None or first.equals(second):
-        return False
-    first, second, n = first[first.isin(second)], second[second.isin(first)], len(first)
-    return min(len(first), len(second)) >= min(0.9 * n, n - 1) and not first.equals(
-        second
-    )
 
 
 def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:

@@ -23,20 +23,13 @@ class Survey:
 
     @classmethod
     def read(
-        cls,
-        sample_weight: Any,
-        groups: Any,
-        other: Any,
-        other_columns: Columns,
-        **reading: bool,
+        cls, sample_weight: Any, groups: Any, other_columns: Columns
     ) -> tuple["Survey", Array | slice]:
         """The survey, and the rows that it keeps: those with any weight."""
         n, weights, clusters = len(other_columns), None, None
         rows: Array | slice = slice(None)
         if sample_weight is not None:
-            column = read_beside(
-                sample_weight, "sample_weight", other, other_columns, **reading
-            )
+            column = read_beside(sample_weight, "sample_weight", other_columns)
             weights = _checked_weights(column)
             if not weights.all():
                 rows = np.flatnonzero(weights)
@@ -44,7 +37,7 @@ class Survey:
             n = len(weights)
             weights = weights / weights.mean() if weights.min() < 1 else None
         if groups is not None:
-            labels = read_beside(groups, "groups", other, other_columns)
+            labels = read_beside(groups, "groups", other_columns)
             clusters = row_codes(labels.values[rows])
             if clusters.max() + 1 < _FEWEST_CLUSTERS:
                 raise ValueError(
@@ -52,6 +45,14 @@ class Survey:
                     "compare. Pass the subject or sampling unit of each row."
                 )
         return cls(n, weights, clusters), rows
+
+    def take_rows(self, rows: Array) -> "Survey":
+        weights, clusters = self.weights, self.clusters
+        return Survey(
+            len(rows),
+            None if weights is None else weights[rows] / weights[rows].mean(),
+            None if clusters is None else np.unique(clusters[rows], False, True)[1],
+        )
 
     @property
     def is_plain(self) -> bool:

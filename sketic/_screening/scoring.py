@@ -8,12 +8,12 @@ import numpy as np
 
 from .._input.columns import Columns
 from .._input.options import Options
+from .._input.study import Study
 from .._residuals.basis import Basis
 from .._utils.arrays import Array
 from .._utils.checks import is_word
 from .._utils.parallel import Workers
 from .evidence import SIGNIFICANT, Evidence
-from .problem import Problem
 from .readings import (
     SECOND_SHARE,
     Reading,
@@ -48,14 +48,14 @@ class Scorer:
     workers: Workers
     will_solve: bool = False  # for ETIC itself, which no p-value or score needs
 
-    def __call__(self, problem: Problem) -> tuple[Evidence, Columns]:
+    def __call__(self, study: Study) -> tuple[Evidence, Columns]:
         """The evidence, and the target in the reading that its effect sizes are of."""
-        readings = target_readings(problem.target, self.target, self.instead)
-        if problem.blocks is None and not problem.needs_regression:
-            problem = problem.with_table(problem.table.compact())
-        evidence, quick = self._by_reading(problem, readings), self.without_solving()
-        for columns, table in second_readings(problem.table):
-            second = quick._by_reading(problem.with_table(table), readings)
+        readings = target_readings(study.target, self.target, self.instead)
+        if study.blocks is None and not study.needs_regression:
+            study = study.with_table(study.table.compact())
+        evidence, quick = self._by_reading(study, readings), self.without_solving()
+        for columns, table in second_readings(study.table):
+            second = quick._by_reading(study.with_table(table), readings)
             _join(evidence, columns, second, SECOND_SHARE)
         main = _main_readings(readings, evidence)
         shares = np.array([each.share for each in readings])
@@ -65,7 +65,7 @@ class Scorer:
         counted = [
             i for i, each in enumerate(readings) if i in main or each.rows is not None
         ]
-        best = np.take(main, logs[main].argmin(axis=0)), np.arange(problem.table.width)
+        best = np.take(main, logs[main].argmin(axis=0)), np.arange(study.table.width)
         result = replace(
             evidence,
             statistics=evidence.statistics[best],
@@ -77,42 +77,40 @@ class Scorer:
         read = [readings[place].column for place in main]
         values = np.asfortranarray(np.hstack([column.values for column in read]))
         is_class = np.hstack([column.categorical for column in read])
-        return result, Columns(values, is_class, problem.target.name)
+        return result, Columns(values, is_class, study.target.name)
 
     def without_solving(self) -> "Scorer":
         return replace(self, will_solve=False)
 
-    def _by_reading(self, problem: Problem, readings: list[Reading]) -> Evidence:
-        evidence = Evidence.blank(len(readings), problem.table.width)
+    def _by_reading(self, study: Study, readings: list[Reading]) -> Evidence:
+        evidence = Evidence.blank(len(readings), study.table.width)
         whole = [place for place, each in enumerate(readings) if each.rows is None]
-        evidence.put(whole, self._screen(problem, [readings[place] for place in whole]))
+        evidence.put(whole, self._screen(study, [readings[place] for place in whole]))
         for place, each in enumerate(readings):
             if each.rows is not None:
                 part = self.without_solving()._screen(
-                    problem.take_rows(each.rows), [each]
+                    study.take_rows(each.rows), [each]
                 )
-                part.effects *= len(each.rows) / len(problem.table)
+                part.effects *= len(each.rows) / len(study.table)
                 evidence.put([place], part)
         return evidence
 
-    def _screen(self, problem: Problem, readings: list[Reading]) -> Evidence:
-        table = problem.table
+    def _screen(self, study: Study, readings: list[Reading]) -> Evidence:
+        table = study.table
         bandwidths = (
             CLASS_BANDWIDTH if r.is_classes else NUMBER_BANDWIDTH for r in readings
         )
         options = [resolved(self.named, BANDWIDTH_X, each) for each in bandwidths]
-        if not problem.needs_regression:
+        if not study.needs_regression:
             targets = [
                 (r.column, own) for r, own in zip(readings, options, strict=True)
             ]
-            run = partial(
-                screen, table, targets, problem.blocks, self.seed, self.workers
-            )
+            run = partial(screen, table, targets, study.blocks, self.seed, self.workers)
             evidence = run(self.will_solve)
-            if options[0].is_ranked and has_small_blocks(problem.blocks):
+            if options[0].is_ranked and has_small_blocks(study.blocks):
                 _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)
             return evidence
-        evidence, basis = Evidence.blank(len(readings), table.width), basis_of(problem)
+        evidence, basis = Evidence.blank(len(readings), table.width), basis_of(study)
         for place, each in enumerate(readings):
             evidence.put(
                 place, screen_residuals(table, each.column, basis, self.workers)
@@ -120,9 +118,9 @@ class Scorer:
         return evidence
 
 
-def basis_of(problem: Problem, chosen: Any = ()) -> Basis:
-    given = problem.given.beside(problem.table.take(chosen))
-    return Basis(given, problem.survey, problem.blocks)
+def basis_of(study: Study, chosen: Any = ()) -> Basis:
+    given = study.given.beside(study.table.take(chosen))
+    return Basis(given, study.survey, study.blocks)
 
 
 def _join(evidence: Evidence, columns: Array, second: Evidence, share: float) -> None:

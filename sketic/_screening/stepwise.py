@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._input.columns import Columns
+from .._input.study import Study
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .evidence import Evidence
-from .problem import Problem
 from .residual_screen import merits, screen_residuals
 from .scoring import basis_of
 
@@ -23,7 +23,7 @@ _MOST_GIVEN = 100  # columns; a regression on more would learn little
 
 @dataclass(eq=False)
 class Stepwise:
-    problem: Problem
+    study: Study
     target: Columns
     alpha: float  # for all the columns together
     n_kept: int  # the first of ``chosen``, which stay
@@ -53,7 +53,7 @@ class Stepwise:
 
     def _screen(self, columns: Array, given: list[int]) -> tuple[Array, Array]:
         """Log p-values and scores; against several targets, each column's best."""
-        table, basis = self.problem.table.take(columns), basis_of(self.problem, given)
+        table, basis = self.study.table.take(columns), basis_of(self.study, given)
         count = self.target.width
         level = self._level if count == 1 else None  # else no one column leads in all
         results = [

@@ -1,4 +1,4 @@
-"""From a problem to an order of its columns, and how many of them to keep."""
+"""From a study to an order of its columns, and how many of them to keep."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 
 from .._etic.batches import sorted_rows
 from .._input.columns import Columns
+from .._input.study import Study
 from .._null.multiplicity import corrected
-from .._utils.arrays import Array, tied_levels
+from .._utils.arrays import Array, inverse, tied_levels
 from .._utils.parallel import Workers
 from .._utils.progress import progress
 from .evidence import Evidence
 from .joint import eliminate
 from .nonredundant import pick_nonredundant
-from .problem import Problem
 from .scoring import Scorer, resolved
 from .stepwise import Stepwise
 
@@ -38,8 +38,8 @@ class Strategy:
     kept: Array
     scorer: Scorer
 
-    def select(self, problem: Problem) -> Selection:
-        (evidence, target), kept, k = self.scorer(problem), self.kept, self.k or 0
+    def select(self, study: Study) -> Selection:
+        (evidence, target), kept, k = self.scorer(study), self.kept, self.k or 0
         seed = self.scorer.seed
         workers = self.scorer.workers
         steps = None
@@ -55,20 +55,20 @@ class Strategy:
             k = int(is_accepted.sum())
         elif self.name == "nonredundant":
             chosen, steps, converged = pick_nonredundant(
-                problem.table,
+                study.table,
                 order,
                 evidence.scores,
                 k,
                 len(kept),
-                problem.blocks,
+                study.blocks,
                 seed,
             )
             order = _put_first(chosen, order)
         elif self.name == "conditional":
             search = Stepwise(
-                problem, target, self.alpha, len(kept), workers, kept.tolist()
+                study, target, self.alpha, len(kept), workers, kept.tolist()
             )
-            with progress(self.k or problem.table.width, "steps") as advance:
+            with progress(self.k or study.table.width, "steps") as advance:
                 search.run(evidence, self.k, advance)
             order = _put_first(np.array(search.chosen, np.intp), order)
             k = len(search.chosen) if self.k is None else k
@@ -77,32 +77,36 @@ class Strategy:
         elif self.name == "joint":
             options = resolved(self.scorer.named, 1.0, 1.0)
             order, converged = eliminate(
-                problem.table, target, k, kept, options, seed, problem.survey.weights
+                study.table, target, k, kept, options, seed, study.survey.weights
             )
         evidence.converged &= converged
         return Selection(evidence, target, order, k, steps)
 
-    def stability(self, problem: Problem, count: int) -> tuple[Array, bool]:
+    def stability(self, study: Study, count: int) -> tuple[Array, bool]:
         """Each column's share of half-samples that keep it, and if all converged."""
-        rows = sorted_rows(problem.table.values, problem.target.values)
+        # The units to split, numbered so that the order of the rows does not matter.
+        units = study.survey.clusters
+        if units is None:
+            units = inverse(sorted_rows(study.table.values, study.target.values))
         alone = replace(
             self, scorer=replace(self.scorer, workers=Workers(1), will_solve=False)
         )
         workers = replace(self.scorer.workers, prefer="processes")
         results = workers.map(
-            "half-samples", _of_half, range(count), alone, problem, rows
+            "half-samples", _of_half, range(count), alone, study, units
         )
         chosen, converged = zip(*results, strict=True)
-        counts = np.bincount(np.concatenate(chosen), minlength=problem.table.width)
+        counts = np.bincount(np.concatenate(chosen), minlength=study.table.width)
         return counts / count, all(converged)
 
 
 def _of_half(
-    number: int, strategy: Strategy, problem: Problem, rows: Array
+    number: int, strategy: Strategy, study: Study, units: Array
 ) -> tuple[Array, bool]:
     # Each two draws are the halves of one split, which evens out the rows' use.
-    rows = np.random.default_rng([strategy.scorer.seed, number // 2]).permutation(rows)
-    result = strategy.select(problem.take_rows(np.sort(rows[number % 2 :: 2])))
+    rng = np.random.default_rng([strategy.scorer.seed, number // 2])
+    half = rng.permutation(study.survey.n_units)[number % 2 :: 2]
+    result = strategy.select(study.take_rows(np.flatnonzero(np.isin(units, half))))
     return result.order[: result.k], result.evidence.converged
 
 

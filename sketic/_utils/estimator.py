@@ -2,7 +2,7 @@
 
 from functools import partial
 from inspect import isfunction, signature
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn import config_context
@@ -18,7 +18,7 @@ METADATA = "given", "groups", "sample_weight"  # what only ConditionalTest takes
 
 class SupervisedEstimator(BaseEstimator):
     # Under routing a pipeline's score always forwards sample_weight=None.
-    __metadata_request__score = {"sample_weight": None}
+    __metadata_request__score: ClassVar[dict[str, Any]] = {"sample_weight": None}
 
     _last_result: str  # the attribute that a fit sets once nothing can fail
     _metadata: list[str]  # what ``fit`` had besides X and y

@@ -11,10 +11,9 @@ from .._estimators.single import CriterionTest
 from .._etic.sample import Sample
 from .._etic.shares import shares
 from .._etic.solver.ladder import warn_unless
-from .._input.blocks import read_blocks
 from .._input.columns import Columns
 from .._input.options import Options
-from .._input.readers import read_pair
+from .._input.study import Study
 from .._utils.arrays import Array
 from .._utils.checks import draw_seed
 from .._utils.docs import documented
@@ -100,14 +99,14 @@ class LocalDependenceDisplay(Display):
                 "Precomputed distances have no coordinates to draw. Pass the columns "
                 "themselves, with the metric's name or a callable."
             )
-        columns = read_pair(X, y)
+        study = Study.read({"X": X, "y": y}, blocks=blocks, assume="nothing")
+        columns = study.tables
         x_values, x_name = _coordinate(X, columns[0], x_column, "x_column")
         y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
         # A fitted test's own seed gives the landmarks behind its statistic.
         seed = getattr(estimator, "_seed", None) or draw_seed(test.random_state)
-        codes = read_blocks(blocks, X, columns[0])
         is_within = estimator.permute == "within"
-        sample = Sample.of(columns, options, seed, codes, is_within=is_within)
+        sample = Sample.of(columns, options, seed, study.blocks, is_within=is_within)
         with blas_threads_for(sample.n):
             method = method or sample.method_to_solve_once()
             values, converged = shares(sample.criterion(test._kind, method))

@@ -1,0 +1,155 @@
+"""The one way in: the data of a test, of the selector or of the matrix, checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from .._utils.arrays import Array
+from .blocks import check_permutable, is_constant_within, read_blocks
+from .columns import Columns
+from .dependent_rows import check_exchangeable
+from .given import cells_of, read_given
+from .indexes import check_same_order
+from .readers import read_beside, read_columns
+from .repeats import warn_if_repeated
+from .survey import Survey
+from .time_order import time_index
+
+# What the caller's p-values assume of the rows. A score has no p-value to protect.
+Assumption = Literal["independent", "series", "series if timed", "nothing"]
+# What the regression on ``given`` leaves of each table.
+Regression = Callable[["Study"], list[Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Variables whose rows are paired, and all that is known of those rows."""
+
+    tables: tuple[Columns, ...]  # X and y; or one table whose columns are the variables
+    given: Columns  # dense; it has no columns if there is nothing to allow for
+    survey: Survey
+    blocks: Array | None = None  # codes from 0
+    time: Any = None  # the rows' pandas index of dates, periods or durations
+    # The caller's rows that are kept, and ``given`` as the caller passed it.
+    rows: Array | slice = field(default_factory=lambda: slice(None))
+    given_as_passed: Any = None
+
+    @classmethod
+    def read(
+        cls,
+        variables: Mapping[str, Any],
+        *,
+        given: Any = None,
+        blocks: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        permute: str | None = None,
+        assume: Assumption = "independent",
+        regression: Regression | None = None,
+        allow_gaps: bool = False,
+        is_ranked: bool = False,
+        trust_order: bool = False,
+    ) -> "Study":
+        """Read the caller's arguments, drop rows without weight, and run every guard.
+
+        ``variables`` maps the arguments' names to their data; only the first may have
+        missing values, with ``allow_gaps``. ``permute`` is how a test exchanges blocks.
+        ``is_ranked`` admits infinities, and ``trust_order`` only warns of indexes in
+        different orders. ``assume`` and ``regression`` are those of ``check_rows``.
+        """
+        (name, data), *others = variables.items()
+        first = read_columns(data, name, allow_gaps=allow_gaps, is_ranked=is_ranked)
+        tables = [read_beside(each, name, first, is_ranked) for name, each in others]
+        covariates, codes = read_given(given, first), read_blocks(blocks, first)
+        survey, rows = Survey.read(sample_weight, groups, first)
+        containers = dict(
+            variables,
+            given=given,
+            blocks=blocks,
+            groups=groups,
+            sample_weight=sample_weight,
+        )
+        check_same_order(containers, trust_order)
+        time = time_index(*containers.values())
+        study = cls(
+            (first, *tables), covariates, survey, codes, time, given_as_passed=given
+        )
+        if isinstance(rows, np.ndarray):
+            study = study._with_rows(rows, survey)
+        if permute is not None and study.blocks is not None:
+            check_permutable(study.tables, study.blocks, permute)
+        if permute != "whole" or blocks is None:
+            study.check_rows(assume, regression)
+        return study
+
+    def check_rows(
+        self, assume: Assumption = "independent", regression: Regression | None = None
+    ) -> None:
+        """Refuse, or warn of, rows that are not as the p-values assume.
+
+        Rows that look dependent may only follow ``given``. ``regression`` is called to
+        settle that; without it, only a linear fit is taken out.
+        """
+        if assume in ("nothing", "series") or self.survey.clusters is not None:
+            return
+        warn_if_repeated([*self.tables, self.given][: None if self.given.width else -1])
+        if assume == "independent" or self.time is None:
+            check_exchangeable(self, regression)
+
+    @property
+    def table(self) -> Columns:
+        return self.tables[0]
+
+    @property
+    def target(self) -> Columns:
+        return self.tables[1]
+
+    @property
+    def needs_regression(self) -> bool:
+        return bool(self.given.width) or not self.survey.is_plain
+
+    @cached_property
+    def cells(self) -> Array | None:
+        """Each row's combination of ``given`` and its block, if those are discrete."""
+        return cells_of(self.blocks_as_given().given, self.survey.n_units)
+
+    def blocks_as_given(self) -> "Study":
+        """With the blocks as one more category of ``given``."""
+        if self.blocks is None:
+            return self
+        given = self.given.beside(Columns.of_codes(self.blocks))
+        return replace(self, given=given, blocks=None)
+
+    def for_screening(self) -> "Study":
+        """With a wholly discrete ``given`` as blocks, which need no regression."""
+        study, name = self, "combination of given" if self.given.width else "block"
+        if self.given.width and self.cells is not None:
+            study = replace(self, given=self.given.take([]), blocks=self.cells)
+        if study.blocks is not None and is_constant_within(study.blocks, self.target):
+            raise ValueError(
+                f"y is constant within every {name}, so no column can explain it "
+                "there. Drop that argument; if they are repeated measures, pass the "
+                "subjects as groups."
+            )
+        return study
+
+    def with_table(self, table: Columns) -> "Study":
+        return replace(self, tables=(table, *self.tables[1:]))
+
+    def take_rows(self, rows: Array) -> "Study":
+        return self._with_rows(rows, self.survey.take_rows(rows))
+
+    def _with_rows(self, rows: Array, survey: Survey) -> "Study":
+        blocks, time = self.blocks, self.time
+        return replace(
+            self,
+            tables=tuple(table.take_rows(rows) for table in self.tables),
+            given=self.given.take_rows(rows),
+            survey=survey,
+            blocks=None if blocks is None else np.unique(blocks[rows], False, True)[1],
+            time=None if time is None else time[rows],
+            rows=rows if isinstance(self.rows, slice) else self.rows[rows],
+        )
