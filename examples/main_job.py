@@ -1,12 +1,15 @@
 """Four questions about the fuel economy of 392 cars (R. Quinlan, 1993)."""
 
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.utils import shuffle
 
 from sketic import ETICSelector, ETICTest, independence_test
 from sketic.datasets import load_auto_mpg
 
 cars = load_auto_mpg()
-X, mpg, names = cars.data, cars.target, cars.feature_names
+# Like cars are listed together, which sketic would take for a series or for clusters.
+X, mpg = shuffle(cars.data, cars.target, random_state=0)
+names = cars.feature_names
 acceleration = X[:, [names.index("acceleration")]]
 
 print("1. Does fuel economy depend on acceleration?")

@@ -13,7 +13,8 @@ from sklearn.linear_model import LinearRegression
 from sketic import independence_test
 from sketic.datasets import load_auto_mpg
 
-cars = load_auto_mpg(as_frame=True).frame
+# Like cars are listed together, which sketic would take for a series or for clusters.
+cars = load_auto_mpg(as_frame=True).frame.sample(frac=1, random_state=0)
 X = cars[["weight", "modelyear"]]
 cars.head()
 

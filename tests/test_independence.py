@@ -152,7 +152,9 @@ def test_repeated_measures(Test):
     with pytest.raises(ValueError, match=r"y is constant within.*'whole'"):
         Test().fit(X, y, blocks=subject)
     test = Test(permute="whole", n_permutations=199, random_state=0)
-    assert test.fit(X, y).pvalue_ < 0.02 < test.fit(X, y, blocks=subject).pvalue_
+    with pytest.warns(UserWarning, match="For repeated measures"):
+        assert test.fit(X, y).pvalue_ < 0.02
+    assert test.fit(X, y, blocks=subject).pvalue_ > 0.02
     assert test.fit(X[1:], y[1:], blocks=subject[1:]).pvalue_ > 0.02
     with pytest.raises(ValueError, match="blocks of one size"):
         test.fit(X[1:10], X[1:10], blocks=subject[1:10])

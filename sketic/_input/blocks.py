@@ -4,19 +4,24 @@ Permuting within blocks is valid without that, but the blocks' trend would swamp
 statistic, and could cancel an effect within them that runs the other way.
 """
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Array
+from .._utils.arrays import Array, inverse, to_dense
 from .columns import Columns
-from .encoding import ranks, row_codes
+from .encoding import fill_gaps, ranks, row_codes
 from .readers import read_beside
 
 # Of the rows. Ranks within blocks would split a longer run, such as a flag's zeros.
 _LONGEST_RUN_TO_RANK_WITHIN = 0.1
+_MOST_COLUMNS = 200  # that a check looks at
+# Of a column's variance, that lies between blocks at the same visit. With less, the
+# test of whole blocks is blind to nearly all that the column does.
+_LEAST_SHARE_TO_EXCHANGE, _ROUNDING = 0.05, 1e-20
 _ONLY_DISCRETE = (
     "Blocks are discrete. Pass a continuous variable as given= to ConditionalTest or "
     "independence_test; cutting it into bins gives false positives."
@@ -37,7 +42,7 @@ def read_blocks(blocks: Any, table: Columns) -> Array | None:
     if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
         raise ValueError(
             f"blocks looks continuous: {n_alone} of its {len(codes)} rows are alone in "
-            f"their block. Pass sites, batches or subjects. {_ONLY_DISCRETE}"
+            f"their block. Pass sites or batches. {_ONLY_DISCRETE}"
         )
     return codes
 
@@ -57,6 +62,44 @@ def check_permutable(tables: tuple[Columns, ...], blocks: Array, permute: str) -
                 f"{table.name} is constant within every block, so permute='within' "
                 "has nothing to shuffle. Use permute='whole' to exchange blocks."
             )
+        if permute == "whole":
+            _check_blocks_differ(table, blocks)
+
+
+def _check_blocks_differ(table: Columns, blocks: Array) -> None:
+    """A schedule, such as the days of the visits, is the same in every block."""
+    sizes, order = np.bincount(blocks), np.argsort(blocks, kind="stable")
+    visits = inverse(order) - (np.cumsum(sizes) - sizes)[blocks]
+    moves = np.bincount(sizes)[sizes[blocks]] > 1
+    if not moves.any():  # the scheme of exchange refuses that
+        return
+    # A row can only trade with the same visit of another block of the same size.
+    places = row_codes(np.column_stack([sizes[blocks], visits])[moves])
+    values = fill_gaps(to_dense(table.spaced(_MOST_COLUMNS)[moves]), is_ranked=False)
+    values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+    varies = np.ptp(values, axis=0) > 0
+    if not varies.any():
+        return
+    values = values[:, varies]
+    between = np.square(centred_within(values, places)).sum(axis=0)
+    between /= len(places) - places.max() - 1
+    share = (between / values.var(axis=0, ddof=1)).max()
+    cure = (
+        "To test its effect inside the blocks, use permute='within', or pass the "
+        "blocks as groups= to ConditionalTest or independence_test."
+    )
+    if share < _ROUNDING:
+        raise ValueError(
+            f"{table.name} has the same values in every block, so permute='whole' "
+            f"changes nothing. {cure}"
+        )
+    if share < _LEAST_SHARE_TO_EXCHANGE:
+        warnings.warn(
+            f"{table.name} has nearly the same values in every block, and "
+            f"permute='whole' tests only the differences between them. {cure}",
+            UserWarning,
+            stacklevel=7,
+        )
 
 
 def block_sums(values: Array, blocks: Array) -> Array:
@@ -64,6 +107,8 @@ def block_sums(values: Array, blocks: Array) -> Array:
 
 
 def centred_within(values: Array, blocks: Array, weights: Any = None) -> Array:
+    if weights is None and not blocks.any():  # spares the cost of a sparse product
+        return values - values.mean(axis=0, dtype=float).astype(values.dtype)
     sums = block_sums(values if weights is None else values * weights[:, None], blocks)
     means = sums / np.bincount(blocks, weights)[:, None]
     return (values - means[blocks]).astype(values.dtype, copy=False)

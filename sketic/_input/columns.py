@@ -97,6 +97,14 @@ class Columns:
         """The values of at most so many columns, evenly spread over the table."""
         return self.values[:, :: -(-self.width // most)]
 
+    def thinned(self, most: int) -> "Columns":
+        """The same columns as a table, which still names them as this one does."""
+        if self.width == 1:
+            return self
+        picked = slice(None, None, -(-self.width // most))
+        labels = self.names(range(self.width)[picked])
+        return Columns(self.spaced(most), self.categorical[picked], self.name, labels)
+
     def take_rows(self, rows: Array | slice) -> "Columns":
         return replace(self, values=self.values[rows])
 

@@ -1,126 +1,235 @@
-"""Telling series from rows that can be exchanged."""
+"""Noticing series and repeated measures, whose rows cannot be exchanged.
+
+One question is asked of every study: in some order of the rows, are two variables
+autocorrelated by enough to make the p-value too small? The order comes from a time
+index, a panel's index or the blocks, and a yes is then an error. Otherwise it is the
+order in which the rows came. That may be mere sorting, so a yes is only a warning.
+"""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import chdtrc
 
-from .._utils.arrays import Array, to_dense
+from .._utils.arrays import Array, inverse, to_dense
+from .autocorrelation import is_stepwise, profile
 from .blocks import centred_within
 from .columns import Columns
-from .encoding import fill_gaps, n_distinct, ranks
+from .encoding import fill_gaps, n_distinct, n_indicators, ranks, row_codes
+from .indexes import PANEL_RECIPE
 
 if TYPE_CHECKING:
     from .study import Regression, Study
 
-_MOST_ROWS, _MOST_COLUMNS = 5000, 20  # that are looked at
-_FAR = 10  # rows apart
-# The share of rows nearer to the next than to a far one, less the share that are not.
-# Sorted classes of 40 rows stay under it, and an autocorrelation of 0.6 is over it.
-_LEAST_CLOSENESS = 0.25
-_LEVEL = 1e-4  # at which a side with a time index counts as autocorrelated
-_LEAST_INFLATION = 0.1  # of a statistic's variance; it turns a level of 0.05 into 0.06
-_CURE = (
-    "so an ordinary test would find dependence where there is none. Use TimeSeriesTest"
-)
+_FEWEST_ROWS = 20  # in which autocorrelation can show
+# That are looked at: rows, columns of one side, and columns that are each a variable.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_VARIABLES = 5000, 200, 20
+_SEASONAL_LAGS, _NEAR_LAGS = 24, 10
+# The excess of variance that matters. In a known order of time, it is one that turns a
+# level of 0.05 into 0.06. Real tables are seldom shuffled, so there it is 0.11.
+_LEAST_EXCESS, _LEAST_EXCESS_AS_PASSED = 0.1, 0.5
+# A table sorted by class or site is in at most a dozen pieces of 8 rows on average,
+# or in more of 60. More and shorter runs are taken for clusters.
+_MOST_CLASSES, _ROWS_PER_CLASS, _ROWS_PER_SITE = 12, 8, 60
+_MOSTLY = 0.9  # of the times that are distinct, or of the steps that go one way
+_FALSE_LINKS = "so an ordinary test would find dependence where there is none"
+
+
+def is_timed(study: "Study") -> bool:
+    """Whether the rows are one series, with a time each."""
+    return study.time is not None and study.time.nunique() > _MOSTLY * len(study.time)
 
 
 def check_exchangeable(study: "Study", regression: "Regression | None") -> None:
-    """Refuse series with a time index, and warn of those without."""
-    index, n = study.time, study.survey.n
-    if n < 2 * _FAR:
+    """Refuse rows that are known to be series, and warn of those that look so."""
+    if study.survey.n < _FEWEST_ROWS:
         return
-    is_timed = index is not None and index.nunique() > 0.9 * len(index)
-    order = (index.argsort() if is_timed else np.arange(n))[:_MOST_ROWS]
-    step = -(-study.table.width // _MOST_COLUMNS)
-    sides = [
-        t.take(range(0, t.width, -(-t.width // _MOST_COLUMNS))) for t in study.tables
-    ]
-    if len(sides) == 1:
-        sides = [study.table.take([c]) for c in range(0, study.table.width, step)]
-    is_regressed = study.given.width and study.cells is None
-    blocks = study.cells if study.given.width and not is_regressed else study.blocks
-
-    def are_alike(parts: list[Array]) -> bool:
-        if is_timed:
-            return _are_autocorrelated(parts)
-        return sum(map(_has_close_neighbours, parts)) > 1
-
-    parts = [_part(side, order, blocks) for side in sides]
-    if is_regressed:
-        design = np.column_stack(
-            [np.ones(len(order)), ranks(study.given.values[order])]
-        )
-        parts = [p - design @ np.linalg.lstsq(design, p)[0] for p in map(ranks, parts)]
-    if not are_alike(parts):
+    if is_timed(study):
+        if _Look(study, regression, study.time.argsort(), is_seasonal=True).suspects():
+            raise ValueError(
+                "These are series: they have a time index and are autocorrelated, "
+                f"{_FALSE_LINKS}. Use TimeSeriesTest."
+            )
         return
-    if is_regressed and regression:
-        left = regression(replace(study, tables=tuple(sides)))
-        if not are_alike([each[order] for each in left if each.size]):
-            return
-    if is_timed:
+    if study.panel is not None:
+        for keys in (study.panel.T, study.panel.T[::-1]):  # by period, and by subject
+            if names := _Look(study, regression, np.lexsort(keys)).suspects():
+                raise ValueError(
+                    f"The index holds subjects and times, and {names} are alike within "
+                    f"subjects or periods, {_FALSE_LINKS}. {PANEL_RECIPE}"
+                )
+        return
+    if (order := _order_of_visits(study)) is not None and (
+        names := _Look(study, regression, order, has_trend=True).suspects()
+    ):
         raise ValueError(
-            f"These are series: they have a time index and are autocorrelated, {_CURE}."
+            f"Inside each block or level of given, {names} follow the order of the "
+            f"rows, as repeated measures do, {_FALSE_LINKS}. {PANEL_RECIPE} If the "
+            "order of the rows means nothing, shuffle them."
         )
-    if not any(_is_sorted(_part(side, order)) for side in sides):
+    look = _Look(study, regression, np.arange(study.survey.n), may_be_sorted=True)
+    if names := look.suspects():
         warnings.warn(
-            f"Neighbouring rows are alike in both variables, as in a series, {_CURE}. "
-            "For repeated measures, pass groups= to ConditionalTest. If the order "
-            "of the rows means nothing, shuffle them.",
+            f"Neighbouring rows are alike in {names}, {_FALSE_LINKS}. For repeated "
+            "measures or clusters, pass groups= to ConditionalTest, independence_test, "
+            "ETICSelector.fit or pairwise_etic. Are they series? Use TimeSeriesTest, "
+            "or give the selector a time index. If the order of the rows means "
+            "nothing, shuffle them.",
             UserWarning,
-            stacklevel=4,
+            stacklevel=6,
         )
 
 
-def _part(side: Columns, order: Array, blocks: Array | None = None) -> Array:
-    """Some rows, without the blocks' own effect."""
-    raw = to_dense(side.values[order])
-    raw = fill_gaps(raw, is_ranked=False) / 4  # so that no difference overflows
-    if blocks is None:
-        return raw
-    codes = np.unique(blocks[order], return_inverse=True)[1]
-    return centred_within(ranks(raw), codes)
+def _order_of_visits(study: "Study") -> Array | None:
+    """The rows block by block, if the blocks look like subjects measured in turn.
+
+    Those outnumber the rows in each, and come one after another or in repeating rounds.
+    Pairs are as often a case and its control, and rows that are sorted inside the
+    blocks by one of the variables tell nothing of time.
+    """
+    blocks = _strata(study)
+    count = int(blocks.max()) + 1
+    if not 2 * count < len(blocks) <= count**2:
+        return None
+    turns = inverse(np.unique(blocks, return_index=True)[1].argsort())[blocks]
+    if np.mean(np.diff(turns) >= 0) < _MOSTLY - 1 / count:  # a round falls back once
+        return None
+    order = np.argsort(turns, kind="stable")
+    rows = order[:_MOST_ROWS]
+    keys = (_is_monotone(_values(side, rows), blocks[rows]) for side in _sides(study))
+    return None if any(each.any() for each in keys) else order
 
 
-def _has_close_neighbours(values: Array) -> bool:
-    # Not always the same distance, or rows that cycle through sites could fall in step.
-    rows = np.arange(len(values) - _FAR - 2)
-    others = rows + _FAR + np.random.default_rng(0).integers(-2, 3, len(rows))
-    near, far = (np.abs(values[each] - values[rows]) for each in (rows + 1, others))
-    signs = np.sign(far - near)
-    totals, counts = signs.sum(axis=0), np.count_nonzero(signs, axis=0)
-    chance = (3 + np.log(values.shape[1]) / 3) * np.sqrt(counts)
-    return bool((totals > np.maximum(chance, _LEAST_CLOSENESS * counts)).any())
+class _Look:
+    """A search for autocorrelation in one order of the rows.
+
+    ``is_seasonal`` counts cycles and changes of spread too, and ``has_trend`` a slope
+    that all the blocks share. ``may_be_sorted`` excuses what sorting would explain.
+    """
+
+    def __init__(
+        self,
+        study: "Study",
+        regression: "Regression | None",
+        order: Array,
+        is_seasonal: bool = False,
+        has_trend: bool = False,
+        may_be_sorted: bool = False,
+    ) -> None:
+        self.study, self.regression, self.rows = study, regression, order[:_MOST_ROWS]
+        self.is_seasonal, self.has_trend = is_seasonal, has_trend
+        self.may_be_sorted = may_be_sorted
+        self.is_regressed = bool(study.given.width) and study.cells is None
+        self.pieces = np.unique(_strata(study)[self.rows], return_inverse=True)[1]
+
+    def suspects(self) -> str:
+        """The names of two columns that would inflate the test; or nothing.
+
+        Each step costs more than the last, and can only clear the suspicion.
+        """
+        sides = _sides(self.study)
+        if not (pair := self._worst_pair(sides, lambda at: self._left(sides[at]))):
+            return ""
+        values = [self._left(column) for column in pair]
+        if self.is_regressed and self.regression:
+            part = replace(self.study, tables=tuple(pair)).take_rows(self.rows)
+            residuals = self.regression(part)
+            if not all(each.size for each in residuals):
+                return ""
+            values = [ranks(each[:, :1]) - 0.5 for each in residuals]
+            if not self._worst_pair(pair, values.__getitem__):
+                return ""
+        if self.may_be_sorted:
+            count = _most_pieces([_values(column, self.rows) for column in pair])
+            if is_stepwise(np.hstack(values), count):
+                return ""
+        return " and ".join(column.describe(0) for column in pair)
+
+    def _left(self, side: Columns) -> Array:
+        """Ranks, less the strata's means and a linear fit on ``given``."""
+        values = _values(side, self.rows)
+        left = centred_within(ranks(values), self.pieces)
+        if self.may_be_sorted:
+            is_key = _is_monotone(values, self.pieces)
+            if side.categorical.any():  # each level in one run
+                n_runs = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
+                is_key |= side.categorical & (n_runs == n_distinct(values))
+            left[:, is_key] = 0
+        if self.is_regressed:
+            given = ranks(self.study.given.values[self.rows])
+            design = centred_within(given, self.pieces)
+            left -= design @ np.linalg.lstsq(design, left)[0]
+        return left.round(9)  # so that nothing is left of a column that is explained
+
+    def _worst_pair(
+        self, sides: list[Columns], values_of: Callable[[int], Array]
+    ) -> list[Columns]:
+        """The columns of two sides with the largest excess, if that matters."""
+        pieces = self.pieces
+        most = _SEASONAL_LAGS if self.is_seasonal else _NEAR_LAGS
+        n_lags, profiles = min(most, len(pieces) // 5), {}
+        for side in reversed(range(len(sides))):
+            values = values_of(side)
+            features = np.hstack([values, values**2]) if self.is_seasonal else values
+            own = profile(features, pieces, n_lags, self.is_seasonal, self.has_trend)
+            if len(own.places):
+                profiles[side] = own
+            if len(profiles) + side < 2:  # so a plain y spares looking at a wide X
+                return []
+        largest = _LEAST_EXCESS_AS_PASSED if self.may_be_sorted else _LEAST_EXCESS
+        pair: list[Columns] = []
+        for both in combinations(sorted(profiles), 2):
+            excess = profiles[both[0]].terms.T @ profiles[both[1]].terms
+            if excess.max() > largest:
+                largest, best = excess.max(), divmod(excess.argmax(), excess.shape[1])
+                pair = [
+                    sides[side].take([profiles[side].places[at] % sides[side].width])
+                    for side, at in zip(both, best, strict=True)
+                ]
+        return pair
 
 
-def _is_sorted(values: Array) -> bool:
-    """Whether a column rises or falls throughout, or has each value in one run."""
-    steps = np.sign(np.diff(values, axis=0))
-    n_steps = np.count_nonzero(steps, axis=0)
-    n_values = n_distinct(values)
-    is_grouped = (n_steps < n_values) & (2 * n_values < len(values))
-    is_monotone = np.abs(steps.sum(axis=0)) > 0.95 * n_steps
-    return bool((is_monotone | is_grouped & (n_steps > 0)).any())
+def _sides(study: "Study") -> list[Columns]:
+    """The variables, with few enough columns. In one table, each column is one."""
+    if len(study.tables) > 1:
+        return [table.thinned(_MOST_COLUMNS) for table in study.tables]
+    table = study.table.thinned(_MOST_VARIABLES)
+    return [table.take([column]) for column in range(table.width)]
 
 
-def _are_autocorrelated(sides: list[Array]) -> bool:
-    """Whether two sides are, in level or in spread, by enough to matter together."""
-    found: list[Array] = []
-    for values in sides:
-        n, places = len(values), ranks(values) - 0.5
-        features = np.hstack([places, places**2])
-        features -= features.mean(axis=0)
-        features /= np.maximum(np.linalg.norm(features, axis=0), 1e-9)
-        lags = np.arange(1, min(24, n // 5) + 1)
-        own = np.array([np.vecdot(features[k:].T, features[:-k].T) for k in lags])
-        # Ljung and Box's test, over the first lag, the first few, and all.
-        totals = n * (n + 2) * np.cumsum(own**2 / (n - lags)[:, None], axis=0)
-        ends = np.array([0, 3, len(lags) - 1])
-        pvalues = chdtrc(lags[ends, None], totals[ends]).min(axis=0)
-        own = own[:, pvalues * values.shape[1] < _LEVEL]
-        if any((2 * own.T @ other > _LEAST_INFLATION).any() for other in found):
-            return True
-        found.append(own)
-    return False
+def _values(side: Columns, rows: Array) -> Array:
+    # A quarter, so that no difference overflows.
+    return fill_gaps(to_dense(side.values[rows]) / 4, is_ranked=False)
+
+
+def _strata(study: "Study") -> Array:
+    """The groups of rows whose means the test takes out."""
+    if study.given.width and study.cells is not None:
+        return study.cells
+    if study.blocks is not None:
+        return study.blocks
+    if study.given.categorical.any():
+        return row_codes(study.given.values[:, [n_indicators(study.given).argmax()]])
+    return np.zeros(study.survey.n, np.intp)
+
+
+def _is_monotone(values: Array, pieces: Array) -> Array:
+    """Whether each column rises or falls throughout, or inside pieces of rows."""
+    steps, is_inside = np.sign(np.diff(values, axis=0)), np.diff(pieces) == 0
+    if 2 * is_inside.sum() >= len(steps):
+        steps = steps[is_inside]
+    return np.abs(steps.sum(axis=0)) > _MOSTLY * np.count_nonzero(steps, axis=0)
+
+
+def _most_pieces(columns: list[Array]) -> int:
+    """How many classes or sites may explain that neighbours are alike.
+
+    A column that repeats its value in many runs describes clusters, however large.
+    """
+    n = len(columns[0])
+    classes = min(n // _ROWS_PER_CLASS, _MOST_CLASSES)
+    repeats = any(np.mean(each[1:] == each[:-1]) > _MOSTLY for each in columns)
+    return classes if repeats else max(classes, n // _ROWS_PER_SITE)

@@ -10,7 +10,7 @@ from .._utils.arrays import Array
 
 def as_frame(data: Any, name: str = "X") -> Any:
     """A frame or a series as narwhals' own; None for anything else."""
-    if isinstance(data, np.ndarray | list):
+    if data is None or isinstance(data, np.ndarray | list):
         return None
     if nw.dependencies.is_pandas_like_dataframe(data) and not data.columns.is_unique:
         data = data.set_axis(range(data.shape[1]), axis=1)  # narwhals refuses repeats

@@ -5,9 +5,19 @@ from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
+from .._utils.arrays import Array
 from .frames import index_of
 
 _LEAST_SHARED = 0.9  # of the labels, for two indexes to describe the same rows
+_YEARS = 1800, 2200
+PANEL_RECIPE = (
+    "For a panel, allow for the subject and the period, and take subjects as clusters: "
+    "pass given=frame[['subject', 'period']].astype('category') and "
+    "groups=frame['subject'] to ConditionalTest, independence_test, ETICSelector.fit "
+    "or pairwise_etic."
+)
 
 
 def check_same_order(containers: Mapping[str, Any], trust_order: bool = False) -> None:
@@ -40,3 +50,30 @@ def _is_shuffled(first: Any, second: Any) -> bool:
     first, second, n = first[first.isin(second)], second[second.isin(first)], len(first)
     is_shared = min(len(first), len(second)) >= min(_LEAST_SHARED * n, n - 1)
     return is_shared and not first.equals(second)
+
+
+def read_panel(containers: Mapping[str, Any]) -> Array | None:
+    """Each row's subject and period as two columns of codes, if a MultiIndex has them.
+
+    The other levels are subjects only if they overlap in time. Those of (year, date)
+    follow one another, and make one series.
+    """
+    for index in map(index_of, containers.values()):
+        if index is None or index.nlevels == 1:
+            continue
+        for level in range(index.nlevels):
+            if _holds_times(index.levels[level], level):
+                periods = index.get_level_values(level).factorize(sort=True)[0]
+                subjects = index.droplevel(level).factorize()[0]
+                in_turn = subjects[np.lexsort((subjects, periods))]
+                if np.count_nonzero(np.diff(in_turn)) >= len(np.unique(subjects)):
+                    return np.column_stack([subjects, periods])
+    return None
+
+
+def _holds_times(labels: Any, level: int) -> bool:
+    """Years count only after the first level: (year, quarter) is one series."""
+    kind = labels.inferred_type
+    if kind == "integer":
+        return level > 0 and _YEARS[0] <= labels.min() <= labels.max() <= _YEARS[1]
+    return kind.startswith(("date", "period", "timedelta"))

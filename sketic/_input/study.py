@@ -10,9 +10,9 @@ import numpy as np
 from .._utils.arrays import Array
 from .blocks import check_permutable, is_constant_within, read_blocks
 from .columns import Columns
-from .dependent_rows import check_exchangeable
+from .dependent_rows import check_exchangeable, is_timed
 from .given import cells_of, read_given
-from .indexes import check_same_order
+from .indexes import PANEL_RECIPE, check_same_order, read_panel
 from .readers import read_beside, read_columns
 from .repeats import warn_if_repeated
 from .survey import Survey
@@ -33,6 +33,7 @@ class Study:
     survey: Survey
     blocks: Array | None = None  # codes from 0
     time: Any = None  # the rows' pandas index of dates, periods or durations
+    panel: Array | None = None  # (n, 2) each row's subject and period, by a MultiIndex
     # The caller's rows that are kept, and ``given`` as the caller passed it.
     rows: Array | slice = field(default_factory=lambda: slice(None))
     given_as_passed: Any = None
@@ -73,9 +74,15 @@ class Study:
             sample_weight=sample_weight,
         )
         check_same_order(containers, trust_order)
-        time = time_index(*containers.values())
+        time, panel = time_index(*containers.values()), read_panel(containers)
         study = cls(
-            (first, *tables), covariates, survey, codes, time, given_as_passed=given
+            (first, *tables),
+            covariates,
+            survey,
+            codes,
+            time,
+            panel,
+            given_as_passed=given,
         )
         if isinstance(rows, np.ndarray):
             study = study._with_rows(rows, survey)
@@ -93,10 +100,15 @@ class Study:
         Rows that look dependent may only follow ``given``. ``regression`` is called to
         settle that; without it, only a linear fit is taken out.
         """
+        if assume == "series" and self.panel is not None:
+            raise ValueError(
+                "The index holds several subjects at the same times, so the rows are "
+                f"not one series. Test each subject alone. {PANEL_RECIPE}"
+            )
         if assume in ("nothing", "series") or self.survey.clusters is not None:
             return
         warn_if_repeated([*self.tables, self.given][: None if self.given.width else -1])
-        if assume == "independent" or self.time is None:
+        if assume == "independent" or not is_timed(self):
             check_exchangeable(self, regression)
 
     @property
@@ -151,5 +163,6 @@ class Study:
             survey=survey,
             blocks=None if blocks is None else np.unique(blocks[rows], False, True)[1],
             time=None if time is None else time[rows],
+            panel=None if self.panel is None else self.panel[rows],
             rows=rows if isinstance(self.rows, slice) else self.rows[rows],
         )
