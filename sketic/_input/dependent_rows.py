@@ -153,11 +153,8 @@ class _Look:
         values = _values(side, self.rows)
         left = centred_within(ranks(values), self.pieces)
         if self.may_be_sorted:
-            is_key = _is_monotone(values, self.pieces)
-            if side.categorical.any():  # each level in one run
-                n_runs = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
-                is_key |= side.categorical & (n_runs == n_distinct(values))
-            left[:, is_key] = 0
+            is_label = _is_sorted_label(values, side.categorical)
+            left[:, is_label | _is_monotone(values, self.pieces)] = 0
         if self.is_regressed:
             given = ranks(self.study.given.values[self.rows])
             design = centred_within(given, self.pieces)
@@ -222,6 +219,16 @@ def _is_monotone(values: Array, pieces: Array) -> Array:
     if 2 * is_inside.sum() >= len(steps):
         steps = steps[is_inside]
     return np.abs(steps.sum(axis=0)) > _MOSTLY * np.count_nonzero(steps, axis=0)
+
+
+def _is_sorted_label(values: Array, categorical: Array) -> Array:
+    """Whether each column is a category or a few classes, whose rows lie together.
+
+    Real tables have a few stray rows, so a level may take two runs on average.
+    """
+    n_runs = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
+    n_levels = n_distinct(values)
+    return (categorical | (n_levels <= _MOST_CLASSES)) & (n_runs <= 2 * n_levels)
 
 
 def _most_pieces(columns: list[Array]) -> int:
