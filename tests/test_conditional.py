@@ -60,6 +60,7 @@ CONFOUNDING = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The regression on given left a pattern")
 @pytest.mark.parametrize("kind", CONFOUNDING)
 def test_level_under_confounding(kind, rng):
     pvalues = []
@@ -441,7 +442,7 @@ class TestInput:
             ({"given": ["age", "sex"]}, "not the names"),
             ({"given": np.ones(29)}, "given has 29"),
             ({"given": np.r_[np.nan, np.ones(29)]}, "given contains NaN"),
-            ({"given": np.ones((30, 400))}, "principal components"),
+            ({"given": np.ones((30, 1001))}, "principal components"),
             ({"sample_weight": -np.ones(30)}, "must not be negative"),
             ({"sample_weight": np.zeros(30)}, "all weights are zero"),
             ({"sample_weight": ["a"] * 30}, "one number for each row"),

@@ -291,7 +291,7 @@ class TestGroups:
 
     @pytest.mark.parametrize(
         ("strategy", "k"),
-        [("marginal", 1), ("nonredundant", 1)],
+        [("marginal", 1), ("nonredundant", 1), ("conditional", "auto")],
     )
     def test_strategies(self, data, strategy, k):
         X, y, subject = data
@@ -310,8 +310,6 @@ class TestGroups:
         X, y, subject = data
         with pytest.raises(ValueError, match="'joint' cannot use groups"):
             ETICSelector(strategy="joint").fit(X, y, groups=subject)
-        with pytest.raises(ValueError, match="'conditional' cannot use groups"):
-            ETICSelector(strategy="conditional").fit(X, y, groups=subject)
         with pytest.raises(ValueError, match="at least 4 groups"):
             ETICSelector(n_resamples=2).fit(X, y, groups=subject % 3)
 

@@ -9,12 +9,14 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from .._input.blocks import is_constant_within
+from .._input.columns import Columns
 from .._input.study import Study
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Coordinates
 from .._residuals.crossfit import cross_fitted, inputs_for
+from .._residuals.placebo import warn_shared_pattern
 from .._residuals.residual_pairs import Effect, compared, effects, row_products
 from .._utils.checks import check_positive
 from .._utils.docs import documented
@@ -87,8 +89,10 @@ class ConditionalTest(PermutationTest):
 
     Notes
     -----
-    No test is valid for every continuous ``given``. This one rejects too often where
-    both variables follow a pattern of it that the rows are too few to learn.
+    No test is valid for every continuous ``given``. Where both variables follow a
+    pattern of it that the regression learns only in part, the p-value allows for the
+    rest, with a warning if that hides a clear correlation. A pattern that leaves no
+    trace in neighbouring rows cannot be told from dependence.
 
     Examples
     --------
@@ -223,6 +227,10 @@ class ConditionalTest(PermutationTest):
         comparison, effect = compared(adjusted), Effect()
         names = determined_names(adjusted.sides, study.tables)
         self._void = warn_determined("given determines", names, comparison is None)
+        if adjusted.placebo and adjusted.placebo.is_doubtful.any():
+            columns = np.argwhere(adjusted.placebo.is_doubtful)[0].tolist()
+            pair = map(Columns.describe, study.tables, columns)
+            warn_shared_pattern(" and ".join(pair))
         if comparison:
             x, y = (side.batches for side in adjusted.sides)
             effect = effects(x, y, row_products(adjusted), adjusted.survey)[0]

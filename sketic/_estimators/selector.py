@@ -194,7 +194,6 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         With a ``given`` that is not wholly discrete, with weights or with groups, each
         column has the test of :class:`ConditionalTest`, and the options of ETIC are not
         used. ``"joint"`` takes only the weights.
-        ``"conditional"`` takes no groups.
 
         A search's own ``groups`` go to its splitter alone. To pass them here too,
         enable metadata routing and call ``set_fit_request(groups=True)``.
@@ -268,11 +267,6 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
                 raise ValueError(
                     f"strategy='joint' cannot use {name}. Use another strategy."
                 )
-        if metadata["groups"] is not None and self.strategy == "conditional":
-            raise ValueError(
-                "strategy='conditional' cannot use groups. Use 'marginal' or "
-                "'nonredundant'."
-            )
 
     def _store(self, table: Columns, selection: Selection, stability: Any) -> None:
         evidence, target, order, self._k, steps = selection

@@ -12,7 +12,7 @@ from .encoding import row_codes
 from .readers import read_beside
 
 _MOST_FRACTIONS = 20
-_MOST_COLUMNS = 300  # each brings a dozen features to the regression
+_MOST_COLUMNS = 1000  # a step of the regression is cubic in them
 
 
 def read_given(given: Any, other_columns: Columns) -> Columns:

@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._utils.arrays import Array
-from .blocks import block_sums
 from .columns import Columns
 from .encoding import ranks, row_codes
 from .readers import read_beside
 
 _FEWEST_CLUSTERS = 2
+# No cluster counts for more than one in so many, or for twice its share among a few.
+_FEWEST_EFFECTIVE_CLUSTERS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class Survey:
                     "groups puts every row in one cluster, which leaves nothing to "
                     "compare. Pass the subject or sampling unit of each row."
                 )
+            weights = _capped(weights, clusters)
         return cls(n, weights, clusters), rows
 
     def take_rows(self, rows: Array) -> "Survey":
@@ -61,6 +64,11 @@ class Survey:
     @property
     def n_units(self) -> int:
         return self.n if self.clusters is None else int(self.clusters.max()) + 1
+
+    @cached_property
+    def units(self) -> Array:
+        """Each row's cluster; without clusters, its own number."""
+        return np.arange(self.n) if self.clusters is None else self.clusters
 
     @cached_property
     def _shares(self) -> Array:
@@ -84,7 +92,38 @@ class Survey:
 
     def by_unit(self, values: Array) -> Array:
         """A table's rows, summed over each cluster."""
-        return values if self.clusters is None else block_sums(values, self.clusters)
+        if self.clusters is None:
+            return values
+        return (self._membership @ values).astype(values.dtype, copy=False)
+
+    @cached_property
+    def _membership(self) -> sparse.csr_array:
+        return (
+            sparse.eye_array(self.n_units, dtype=np.float32)
+            .tocsr()[self.units]
+            .T.tocsr()
+        )
+
+    def clustering(self, values: Array) -> Array:
+        """For each column, its clusters' squared sums over its rows' squares.
+
+        It is near 1 for noise, and the clusters' size if the rows of each are equal.
+        """
+        if self.clusters is None:
+            return np.ones(values.shape[1])
+        sums = self.by_unit(values)
+        return np.vecdot(sums.T, sums.T) / (np.vecdot(values.T, values.T) + 1e-30)
+
+    @cached_property
+    def n_mates(self) -> float:
+        """How many other rows a row's cluster has, on average."""
+        return float(np.bincount(self.units)[self.units].mean() - 1)
+
+    def intraclass_correlations(self, values: Array) -> Array:
+        """Between two rows of one cluster, for each centred column."""
+        if self.clusters is None:
+            return np.zeros(values.shape[1])
+        return np.clip((self.clustering(values) - 1) / max(self.n_mates, 1e-9), 0, 1)
 
     def ranks(self, values: Array) -> Array:
         """Each value's middle in its column's weighted distribution."""
@@ -98,6 +137,26 @@ class Survey:
             middles = (masses.cumsum() - masses / 2)[codes] / (masses.sum() or 1)
             column[present] = middles.clip(0.25 / self.n, 1 - 0.25 / self.n)
         return plain
+
+
+def _capped(weights: Array | None, clusters: Array) -> Array | None:
+    """The weights, lowered in any cluster that holds too much of the sample.
+
+    A cluster is one observation however many rows it has. If a few dominate, so does
+    their noise, which the other clusters cannot measure. Under independence any
+    weights that are the same throughout a cluster are valid.
+    """
+    totals = np.bincount(clusters, weights)
+    ordered = np.sort(totals)[::-1]
+    count = min(_FEWEST_EFFECTIVE_CLUSTERS, (len(totals) + 1) // 2)
+    # With the k largest at the cap, cap = (k cap + the rest) / count.
+    rests = ordered[::-1].cumsum()[::-1][:count]
+    cap = (rests / (count - np.arange(count))).min()
+    if ordered[0] <= cap * (1 + 1e-9):
+        return weights
+    factors = np.minimum(cap / totals, 1)[clusters]
+    weights = factors if weights is None else factors * weights
+    return weights / weights.mean()
 
 
 def _checked_weights(column: Columns) -> Array:

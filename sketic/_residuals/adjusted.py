@@ -1,4 +1,4 @@
-"""Regressing several variables on Z together, down to the views of their residuals."""
+"""Regressing two sides on Z together, down to the views of their residuals."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +10,14 @@ from .._utils.arrays import Array
 from .basis import Basis
 from .coordinates import Batch, Coordinates
 from .determined import determined_columns
-from .search import fit_means
+from .placebo import Placebo
+from .regression import link_terms, regress
+from .smoother import Smoother, Term
 
 _N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
-_SPREAD_PRIOR = 0.05  # times the means': spreads seldom have fine patterns
+# The views' regression divides the tuned penalties by these. A test is hurt far more by
+# bias than by noise, and most by a bias in the means, which every view shares.
+_UNDERSMOOTHING, _UNDERSMOOTHING_OF_SPREADS = 8, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,34 +39,56 @@ class Adjusted:
     survey: Survey
     leverage: Array  # of each row, or cluster
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
+    placebo: Placebo | None  # None if nothing is left of a side
 
 
-def adjust(
-    basis: Basis, sides: list[Coordinates], offsets: Any = None, guided: Any = None
-) -> Adjusted:
-    """``offsets`` has another regression's predictions for each side.
-
-    The search for more terms follows the ``guided`` sides, or else all.
-    """
+def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjusted:
+    """``offsets`` has another regression's predictions for each side."""
     for side, offset in zip(sides, offsets or [], strict=False):
         side.subtract(offset)
-    means = fit_means(basis, sides, guided or sides, may_rescale=not offsets)
-    errors = [side.errors(means.residuals) for side in sides]
-    sizes = [side.log_sizes(each) for side, each in zip(sides, errors, strict=True)]
-    spreads = means.with_variances(_SPREAD_PRIOR * means.priors).tuned(sizes, 2)
-    both = means.with_variances(np.maximum(means.variances, spreads.variances))
+    fit, survey = regress(basis, sides, may_rescale=not offsets), basis.survey
+    errors = [side.errors(fit.smoother.residuals) for side in sides]
+    # A row that is fitted closely has small residuals on both sides, which would look
+    # like dependence between their spreads.
+    studentised, scales = (
+        [each.copy() for each in errors],
+        fit.smoother.residual_spreads(),
+    )
+    for side, each in zip(sides, studentised, strict=True):
+        each[:, side.untied] /= scales[:, None]
+    sizes = list(map(Coordinates.log_sizes, sides, studentised))
+    spreads, both = _for_views(fit.smoother, fit.indexes, sizes)
     results = []
-    for side, left, logs in zip(sides, errors, sizes, strict=True):
+    for side, left, even, logs in zip(sides, errors, studentised, sizes, strict=True):
         batches = side.batches(
-            side.evened(left, logs, spreads.residuals), both.residuals
+            side.evened(even, logs, spreads.residuals), both.residuals
         )
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
+    placebo = None
+    if all(side.batches for side in results):
+        placebo = Placebo.of(fit, both, errors, [side.owners for side in sides])
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
-    survey = basis.survey
     if survey.weights is not None:
         # Heavy rows are fitted more closely, which would take some of their weight.
         weights = survey.weights / np.maximum(
             1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
         )
         survey = replace(survey, weights=weights / weights.mean())
-    return Adjusted(results, survey, both.leverage(), modifiers)
+    return Adjusted(results, survey, both.leverage(), modifiers, placebo)
+
+
+def _for_views(
+    means: Smoother, indexes: Array, log_sizes: list[Array]
+) -> tuple[Smoother, Smoother]:
+    """The regression of the spreads, and the closer one that every view goes through.
+
+    Both may also use each index, through which a spread or a shape often follows Z.
+    """
+    terms: list[Term] = []
+    for index in means.survey.standardised(indexes).T:
+        terms += link_terms(index, means.survey)
+    spreads = means.with_terms(terms).restarted(log_sizes).tuned(log_sizes, 2)
+    variances = _UNDERSMOOTHING_OF_SPREADS * spreads.variances
+    own = variances[: len(means.variances)]
+    np.maximum(own, _UNDERSMOOTHING * means.variances, out=own)
+    return spreads, spreads.with_variances(variances)

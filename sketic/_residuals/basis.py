@@ -1,6 +1,8 @@
-"""The functions of Z that a regression on it may use."""
+"""What a regression on Z starts from: all that depends on Z alone."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,22 +18,27 @@ from .._input.encoding import (
 )
 from .._input.survey import Survey
 from .._utils import limits
-from .._utils.arrays import Array
-from .._utils.memory import check_memory
-from .._views.shapes import blended, cosines, tamed
-from .axes import OCTAVES, WAVES_ALWAYS, octaves
+from .._utils.arrays import Array, slices
+from .._utils.memory import GIB, check_memory
+from .._views.shapes import blended, cosines, tamed, to_unit
+from .fixed_effects import FixedEffects
 from .smoother import Smoother, Term
 
-_MOST_WAVES, _FEWEST_WAVES = 400, 8  # over all the columns, and for each
-_MOST_WAVE_CELLS = 2e8  # 800 MB
-_MOST_LANDMARKS = 96
-_MOST_LEVELS_TO_MIX = 32  # of a category, to enter products and distances
+_OCTAVES = 0, 3, 6, 12, 24, 48, 96, 192  # cosines between two of these share a penalty
+_MOST_COSINES, _FEWEST_COSINES = 400, 6  # over all the columns, and for each
+_MOST_COSINE_CELLS = 2e8  # each round computes them anew: about a second
+_MOST_LEVELS_TO_MIX = 32  # of a category, to enter distances and trees
 _MOST_FEATURES = 4000  # a step of tuning is cubic in them: about a second
-_SPARE_FEATURES = 200  # the landmarks, and what ``search`` adds
+_MOST_CROSSED_LEVELS = 10_000  # their Gram matrix is dense: 800 MB
+_FEWEST_SPARE_FEATURES = 200  # the memory limit must leave room for so many more
+_BYTES_PER_CELL = 6  # a feature in float32, and its share of the copies
 
 
 class Basis:
-    """It depends on Z alone, so any number of tests can share it."""
+    """Z's columns on the scales that the regression uses, and its linear start.
+
+    Any number of tests can share it.
+    """
 
     def __init__(
         self,
@@ -40,87 +47,136 @@ class Basis:
         blocks: Array | None = None,
         memory_limit: float = 4.0,
     ) -> None:
-        self.survey, self.n, counts = survey, survey.n, n_indicators(given)
-        # Indicators of many levels are costly, so the widest category is centred out.
-        if blocks is None and counts.max(initial=0) > limits.MOST_LEVELS_AS_FEATURES:
-            blocks = row_codes(given.values[:, [counts.argmax()]])
-            others = np.delete(np.arange(given.width), counts.argmax())
-            given, counts = given.take(others), counts[others]
+        self.survey, self.n = survey, survey.n
+        self._given, self._blocks, self._memory_limit = given, blocks, memory_limit
+        categories, given = _split_off_wide(given, blocks)
         numbers = fill_gaps(given.dense()[:, ~given.categorical], is_ranked=False)
         self.numbers = numbers[:, (numbers != numbers[0]).any(axis=0)]
         width = self.numbers.shape[1]
-        share = min(8 * self.n**0.5, _MOST_WAVES, _MOST_WAVE_CELLS / self.n) / max(
-            width, 1
-        )
-        self.n_waves = int(
-            min(1.6 * self.n**0.5, max(share, _FEWEST_WAVES), OCTAVES[-1])
-        )
-        _check_size(self.n, width * (self.n_waves + 4) + counts.sum(), memory_limit)
+        self._check_size(width + n_indicators(given).sum(), categories)
         flags, owners = dense_indicators(given)
-        is_few = np.bincount(owners)[owners] <= _MOST_LEVELS_TO_MIX
-        few = flags[:, is_few] * 1.0
+        few = flags[:, np.bincount(owners)[owners] <= _MOST_LEVELS_TO_MIX] * 1.0
         few -= survey.mean(few)
-        self.ranks, scaled = ranks(self.numbers), tamed(self.numbers)
-        values, scores = map(survey.standardised, (scaled, ndtri(self.ranks)))
-        self.linear = np.hstack([values, few])
-        self.places = blended(scaled, self.ranks)
-        steps = n_distinct(self.places.T) - 1
-        self.n_own_waves = np.minimum(2 * steps * (steps > 1), self.n_waves).tolist()
-        few_owners, self._given = owners[is_few], given
-        self.levels = [few.T[few_owners == owner] for owner in np.unique(few_owners)]
-        terms = self._number_terms(values, scores)
+        self._ranks, scaled = ranks(self.numbers), tamed(self.numbers)
+        self._places = blended(scaled, self._ranks)
+        self.linear = np.hstack([survey.standardised(scaled), few])
+        self.points = np.hstack(
+            [survey.standardised(self._places.T.astype(float)), 2 * few]
+        )
+        lines = survey.standardised(to_unit(self.numbers)).T
+        terms = [Term(lines, 1.0)] * bool(width)
         terms += [Term(flags[:, owners == owner].T, 1.0) for owner in np.unique(owners)]
-        if given.width > 1 and self.linear.size:
-            terms += self._bumps(np.hstack([scores, 2 * few]))
-        self.smoother = Smoother(survey, blocks).with_terms(terms)
+        self.has_interactions = (
+            width + len(np.unique(owners)) > 1 < self.points.shape[1]
+        )
+        self.smoother = Smoother(FixedEffects(categories, survey)).with_terms(terms)
+
+    def _check_size(self, count: int, categories: list[Array]) -> None:
+        cure = (
+            "Drop columns of given, merge its rare levels, or use principal components"
+        )
+        n_crossed = sum(int(codes.max()) + 1 for codes in categories[1:])
+        if count > _MOST_FEATURES or n_crossed > _MOST_CROSSED_LEVELS:
+            raise ValueError(
+                f"given needs {count + n_crossed} features, which is too many. {cure}."
+            )
+        per_feature, fixed = _BYTES_PER_CELL * self.n, 24 * n_crossed**2
+        least = fixed + per_feature * (3 * count + _FEWEST_SPARE_FEATURES)
+        check_memory(least, self._memory_limit, cure)
+        room = (self._memory_limit * GIB - fixed) / per_feature - 2 * count
+        self.most_features = int(min(room, count + 1000, 2e8 / self.n + count + 100))
+
+    def with_category(self, codes: Array) -> "Basis":
+        given = self._given.beside(Columns.of_codes(codes))
+        return Basis(given, self.survey, self._blocks, self._memory_limit)
 
     @cached_property
-    def keys(self) -> Array:
+    def _keys(self) -> Array:
         """They sort the rows by Z, so that no choice of rows depends on their order."""
-        return row_codes(self._given.values)
+        codes = self.smoother.effects.codes
+        return row_codes(np.column_stack([self._given.values, codes]))
+
+    def spaced_rows(self, most: int) -> Array | slice:
+        """At most so many rows, evenly spread over Z."""
+        step = -(-self.n // most)
+        return np.argsort(self._keys)[::step] if step > 1 else slice(None)
+
+    @cached_property
+    def distinct_rows(self) -> Array:
+        """One row for each distinct point, in a fixed random order."""
+        keys = row_codes(self.points.round(5))
+        return np.random.default_rng(0).permutation(np.unique(keys, True)[1])
 
     @cached_property
     def orders(self) -> Array:
         """The rows in the order of each numeric column, with ties shuffled."""
         rows = np.random.default_rng(0).permutation(self.n)
-        return rows[np.argsort(self.ranks[rows].T)]
+        return rows[np.argsort(self._ranks[rows].T)]
 
-    def _number_terms(self, values: Array, scores: Array) -> list[Term]:
-        bends = map(self.survey.standardised, (values**2, self.ranks))
-        smooth = np.array([values.T, scores.T, *(bend.T for bend in bends)], np.float32)
-        waves, terms = cosines(self.places, WAVES_ALWAYS), []
-        for column, count in enumerate(self.n_own_waves):
-            terms.append(Term(smooth[:2, column], 0.3))
-            if count:
-                terms.append(
-                    Term(np.vstack([smooth[2:, column], waves[:2, column]]), 0.03)
-                )
-                terms += octaves(waves[:count, column])
-        return terms
+    @cached_property
+    def n_values(self) -> Array:
+        return n_distinct(self.numbers)
 
-    def _bumps(self, points: Array) -> list[Term]:
-        """Wide and narrow ones, around some of the rows."""
-        points = points.astype(np.float32)
-        norms = np.vecdot(points, points)
-        size = max(float(self.survey.mean(norms)), 1.0)
-        count = int(min(2 * self.n**0.5, _MOST_LANDMARKS))
-        rows = np.argsort(self.keys)[
-            ((np.arange(count) + 0.5) * self.n / count).astype(np.intp)
-        ]
-        terms = []
-        for chosen, width in ((rows[::2], 2 * size), (rows[1::2], size**1.5 / 4)):
-            logs = 2 * points[chosen] @ points.T
-            logs -= norms
-            logs -= norms[chosen, None]
-            logs /= width
-            terms.append(Term(np.exp(np.maximum(logs, -20, out=logs), out=logs), 0.02))
-        return terms
+    @cached_property
+    def n_cosines(self) -> Array:
+        """For each numeric column. Two values need none."""
+        total = min(12 * self.n**0.5, _MOST_COSINES, _MOST_COSINE_CELLS / self.n)
+        share = max(total / max(self.numbers.shape[1], 1), _FEWEST_COSINES)
+        count = int(min(2.4 * self.n**0.5, share, _OCTAVES[-1]))
+        steps = self.n_values - 1
+        return np.minimum(2 * steps * (steps > 1), count)
+
+    def octaves(self, column: int) -> list[slice]:
+        """The groups of a column's cosines that share a penalty."""
+        count = self.n_cosines[column]
+        spans = pairwise(_OCTAVES)
+        return [slice(low, min(high, count)) for low, high in spans if low < count]
+
+    def curves(self) -> Iterator[tuple[int, Array]]:
+        """In chunks: the first column, and (cosines, columns, n) features.
+
+        They run along a scale halfway between the values and their ranks.
+        """
+        most = self.n_cosines.max(initial=1)
+        for some in slices(
+            len(self._places), 4 * limits.BATCH_ELEMENTS / self.n / most
+        ):
+            yield some.start, cosines(self._places[some], most)
+
+    @cached_property
+    def codes(self) -> dict[int, Array]:
+        """The columns that may hold the codes of a category, numbered from 0: whole
+        numbers, of which each is in two rows on average."""
+        most = (self.n - self.smoother.effects.n_levels) / 2
+        return {
+            column: np.unique(values, return_inverse=True)[1]
+            for column, values in enumerate(self.numbers.T)
+            if _OCTAVES[1] < self.n_values[column] <= most and not (values % 1).any()
+        }
+
+    @cached_property
+    def tree_columns(self) -> Array:
+        """Ranks, which keep close values apart in a tree's float32, and the flags."""
+        flags = self.linear[:, self.numbers.shape[1] :]
+        return np.hstack([self._ranks, flags], dtype=np.float32)
+
+    def bends(self, column: int) -> Array:
+        """What fits a column's tails better than cosines, which flatten there."""
+        values, places = self.linear[:, column], self._ranks[:, column]
+        bends = np.column_stack([values, values**2, places, ndtri(places)])
+        return self.survey.standardised(bends).T
 
 
-def _check_size(n: int, count: int, memory_limit: float) -> None:
-    cure = "Drop columns of given, merge its rare levels, or use principal components"
-    if count > _MOST_FEATURES:
-        raise ValueError(
-            f"given needs {count} features, and the most is {_MOST_FEATURES}. {cure}."
-        )
-    check_memory(6 * n * (count + _SPARE_FEATURES), memory_limit, cure)
+def _split_off_wide(
+    given: Columns, blocks: Array | None
+) -> tuple[list[Array], Columns]:
+    """The categories that become fixed effects, widest first, and the other columns."""
+    counts = n_indicators(given)
+    is_wide = counts > limits.MOST_LEVELS
+    if blocks is None and counts.max(initial=0) > limits.MOST_LEVELS_AS_FEATURES:
+        is_wide[counts.argmax()] = True
+    categories = [row_codes(given.values[:, [c]]) for c in np.flatnonzero(is_wide)]
+    if blocks is not None and blocks.any():
+        categories.append(blocks)
+    categories.sort(key=np.max, reverse=True)
+    return categories, given.take(np.flatnonzero(~is_wide))

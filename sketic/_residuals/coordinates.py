@@ -16,6 +16,7 @@ would be a function of Z. Every view is regressed once more.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -25,11 +26,12 @@ from .._input.encoding import dense_indicators, fill_gaps, n_indicators, pool_le
 from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array
-from .._views.shapes import cosines, kernel_modes, tamed
+from .._views.shapes import cosines, kernel_modes, tamed, to_unit
 
 Residuals = Callable[[Array], Array]
 
 _N_WAVES = 8
+_MOST_GUIDES = 4  # targets of a side that the regression follows one by one
 _WIDEST_SPREAD = 2.5  # as a normal score; further out one row would count for too many
 # Of a feature's variance. With less left it is mostly error, and is not scaled up.
 _LEAST_VARIANCE = 0.0025
@@ -105,10 +107,8 @@ class Coordinates:
 
     def log_sizes(self, errors: Array) -> Array:
         """What tells each number's spread. Tied ones have that of their own scores."""
-        sizes = np.abs(
-            np.where(self.is_tied, self.numbers, errors[:, : len(self.numeric)])
-        )
-        return np.log(sizes + 0.2 * self.survey.mean(sizes) + 1e-30)
+        errors = np.where(self.is_tied, self.numbers, errors[:, : len(self.numeric)])
+        return log_magnitudes(errors, self.survey)
 
     def evened(self, errors: Array, sizes: Array, residuals: Residuals) -> Array:
         """The errors, each number's over the fit of its ``log_sizes``."""
@@ -128,6 +128,58 @@ class Coordinates:
         likelihoods = steps - np.log(errors.reshape(2, -1) + 1e-30) / 2
         is_raw = (likelihoods[0] > likelihoods[1] + 1e-9) & ~self.is_tied
         scores[:, is_raw] = raw[:, is_raw]
+
+    @cached_property
+    def _scales(self) -> tuple[Array, Array]:
+        """The untied numbers as (4, n, columns): normal scores, winsorised values,
+        logarithms and values. And each scale's log Jacobian up to a constant, as the
+        mean logarithm of the spacings between its sorted values."""
+        values = self.values[:, self.untied]
+        raw = tamed(values)
+        logs = np.log(np.where(values.min(axis=0) > 0, values, np.exp(raw)))
+        others = (
+            self.survey.standardised(v) for v in (raw, to_unit(logs), to_unit(values))
+        )
+        scales = np.array([self.numbers[:, self.untied], *others])
+        reach = max(int(len(values) ** 0.5 / 2), 1)
+        ordered = np.sort(scales.mT)
+        ordered = np.pad(ordered, ((0, 0), (0, 0), (reach, reach)), "edge")
+        spacings = ordered[..., 2 * reach :] - ordered[..., : -2 * reach]
+        return scales, np.log(spacings + 1e-9).mean(axis=2)
+
+    def rescale(self, residuals: Residuals) -> None:
+        """Put each untied number on the scale with the highest normal likelihood."""
+        if not len(self.untied):
+            return
+        scales, slopes = self._scales
+        errors = self.survey.mean(residuals(np.hstack(list(scales))) ** 2)
+        likelihoods = slopes - np.log(errors.reshape(slopes.shape) + 1e-30) / 2
+        best = likelihoods.round(6).argmax(axis=0)
+        self.numbers[:, self.untied] = scales[best, :, np.arange(len(best))].T
+
+    @property
+    def guides_itself(self) -> bool:
+        return len(self.owners) <= _MOST_GUIDES
+
+    def guides(self, residuals: Residuals) -> tuple[Array, Array]:
+        """The (n, count) targets that the regression follows, and which are tied.
+
+        Of many it takes the two that are fitted best, and the first principal component
+        of their residuals, which holds any pattern that several of them share.
+        """
+        is_tied = np.ones(len(self.owners), bool)
+        is_tied[: len(self.numeric)] = self.is_tied
+        if self.guides_itself:
+            return self.targets, is_tied
+        left = self.errors(residuals)
+        spreads = np.sqrt(self.survey.mean(left**2) + 1e-12)
+        best = np.argsort((spreads**2 / self.variances).round(4), kind="stable")[:2]
+        left /= spreads
+        way = left.T @ left[:, best[0]]
+        for _ in range(4):  # the power method
+            way = left.T @ (left @ (way / (np.linalg.norm(way) + 1e-30)))
+        common = self.survey.standardised(self.targets @ (way / spreads))
+        return np.c_[self.targets[:, best], common], np.append(is_tied[best], True)
 
     def errors(self, residuals: Residuals) -> Array:
         """The targets' residuals. A gap moves to its fit, and so pulls on nothing."""
@@ -198,6 +250,12 @@ class Coordinates:
         grams = (weighted @ features.mT).astype(float) / self.survey.n
         grams += _LEAST_VARIANCE * np.eye(grams.shape[1])
         return np.linalg.inv(np.linalg.cholesky(grams)).astype(np.float32) @ features
+
+
+def log_magnitudes(errors: Array, survey: Survey) -> Array:
+    """``log(|error| + a fifth of its mean)``, whose regression gives the spread."""
+    sizes = np.abs(errors)
+    return np.log(sizes + 0.2 * survey.mean(sizes) + 1e-30)
 
 
 def _unit_norm(view: Array, variances: Array) -> Array:

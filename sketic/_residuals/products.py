@@ -15,6 +15,9 @@ from .._utils import limits
 from .._utils.arrays import Array, slices
 
 _MOST_KURTOSIS = 6.0  # past it, a few rows' own variance must keep them in check
+# Over n: twice the variance, in normal data, of the ratio of the rows' own variance of
+# their products to the product of the two sides' variances.
+_EXCESS_NOISE = 16
 _TINY, _LARGEST_PVALUE = 1e-100, 0.99
 _ROUNDING = 1e-9  # for each row: the variance of products that are 0 but for rounding
 
@@ -52,10 +55,23 @@ class Products(NamedTuple):
         of_x, of_y = (survey.weighted(square.T, 2).sum(axis=0).T for square in squares)
         total = n if survey.weights is None else survey.weights @ survey.weights
         even = _outer(of_x, of_y) / total
-        variances = np.maximum(variances, even / (1 - leverage.mean()))
+        # Two rare values seldom meet, so the rows alone may show too little variance.
+        # What they show beyond the sides' own counts as far as it is not noise.
+        even /= 1 - leverage.mean()
+        excess = np.maximum(variances / (even + 1e-30) - 1, 0)
+        if survey.is_plain:
+            excess *= excess**2 / (excess**2 + _EXCESS_NOISE / n)
+        variances = even * (1 + excess)
         if is_rough:
             return cls(sums[:, None], variances[:, None] + _ROUNDING * n)
         return cls(sums[:, None], with_diagonal(covariances, variances, n)[:, None])
+
+    def allowing_for(self, allowances: Array) -> "Products":
+        """With each column's variances times 1 + its squared allowance for bias."""
+        factors = (
+            1 + np.reshape(allowances, (-1, *[1] * (self.covariances.ndim - 1))) ** 2
+        )
+        return Products(self.sums, self.covariances * factors)
 
 
 def _row_sums(x: Array, y: Array) -> Array:

@@ -20,19 +20,20 @@ Views = dict[str, Array]  # each (features, rows)
 Multiply = Callable[[Array, Array], Products]
 
 # Each pair's share of the level, with the most needed first. "turning" is a trend times
-# each column of Z: it sees an effect that changes with Z.
+# each column of Z: it sees an effect that changes with Z. With half the level, the
+# trends lose about 0.1 of power to a partial t-test, where that test is right.
 WEIGHTS = {
-    ("trend", "trend"): 0.32,
-    ("spread", "trend"): 0.10,
-    ("trend", "spread"): 0.10,
-    ("spread", "spread"): 0.04,
-    ("trend", "turning"): 0.15,
-    ("bends", "trend"): 0.07,
-    ("trend", "bends"): 0.07,
-    ("shape", "shape"): 0.08,
-    ("waves", "trend"): 0.02,
-    ("trend", "waves"): 0.02,
-    ("fine", "fine"): 0.03,
+    ("trend", "trend"): 0.52,
+    ("spread", "trend"): 0.09,
+    ("trend", "spread"): 0.09,
+    ("spread", "spread"): 0.02,
+    ("trend", "turning"): 0.11,
+    ("bends", "trend"): 0.055,
+    ("trend", "bends"): 0.055,
+    ("shape", "shape"): 0.03,
+    ("waves", "trend"): 0.01,
+    ("trend", "waves"): 0.01,
+    ("fine", "fine"): 0.01,
 }
 _MOST_ELEMENTS = 2**26  # of one pair's products over all the rows: 256 MB
 
@@ -73,11 +74,12 @@ def _fitted(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def compare(
-    x: Views, y: Views, multiply: Multiply, pairs: Any = WEIGHTS
+    x: Views, y: Views, multiply: Multiply, pairs: Any = WEIGHTS, allowances: Any = 0
 ) -> tuple[list[Pair], Array]:
     """The pairs that a batch and one column have, and their log p-values."""
     pairs = [pair for pair in pairs if pair[0] in x and pair[1] in y]
-    return pairs, log_pvalues([multiply(*_fitted(x[a], y[b])) for a, b in pairs])
+    tests = [multiply(*_fitted(x[a], y[b])).allowing_for(allowances) for a, b in pairs]
+    return pairs, log_pvalues(tests)
 
 
 def shares(pairs: list[Pair]) -> Array:
@@ -100,16 +102,26 @@ class Comparison:
 
     @classmethod
     def of(
-        cls, x: list[Batch], y: list[Batch], multiply: Multiply, modifiers: Any = None
+        cls,
+        x: list[Batch],
+        y: list[Batch],
+        multiply: Multiply,
+        modifiers: Any = None,
+        allowances: Any = None,
     ) -> "Comparison":
+        """``allowances`` for bias are by position: (columns of x, columns of y)."""
+        if allowances is None:
+            allowances = np.zeros(
+                [1 + max(b.columns.max() for b in side) for side in (x, y)]
+            )
         counts = [sum(len(batch.columns) for batch in side) for side in (x, y)]
         count, logs = counts[0] * counts[1], []
         findings: list[Finding] = []
         if count > 1:
             whole = {name: view[None] for name, view in whole_views(x).items()}
-            pairs, own = compare(
-                whole, _with_turning(whole_views(y), modifiers), multiply
-            )
+            views = _with_turning(whole_views(y), modifiers)
+            typical = np.sqrt(np.square(allowances).mean(keepdims=True))
+            pairs, own = compare(whole, views, multiply, WEIGHTS, typical)
             findings += map(Finding, pairs, [None] * len(pairs), shares(pairs))
             logs += list(own[:, 0])
         wanted = list(WEIGHTS)[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
@@ -120,7 +132,8 @@ class Comparison:
             for position, column in enumerate(batch.columns.tolist()):
                 views = single_views(batch, position, modifiers)
                 for others in wide:
-                    pairs, own = compare(others.views, views, multiply, wanted)
+                    bias = allowances[(others.columns, column)[::way]]
+                    pairs, own = compare(others.views, views, multiply, wanted, bias)
                     findings += [
                         Finding(
                             _turned(pair, way), (other, column)[::way], share / count
@@ -167,9 +180,10 @@ def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
 def compared(adjusted: Adjusted) -> Comparison | None:
     """None if nothing is left of a side."""
     x, y = (side.batches for side in adjusted.sides)
-    if not (x and y):
+    if adjusted.placebo is None:
         return None
-    return Comparison.of(x, y, row_products(adjusted), adjusted.modifiers)
+    multiply, allowances = row_products(adjusted), adjusted.placebo.allowances
+    return Comparison.of(x, y, multiply, adjusted.modifiers, allowances)
 
 
 def _turned(pair: Pair, way: int) -> Any:

@@ -7,85 +7,46 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from .._input.blocks import centred_within
-from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array, slices
 from .._utils.progress import tick
+from .fixed_effects import FixedEffects
 
 # Of a feature's squared norm. Float32 leaves errors of a tenth of it in the Gram
 # matrix.
 _LEAST_PENALTY = 2e-5
 _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
-_MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE, _MOST_CORRELATION = 0.99, 0.5, 0.99
-_PLAIN_PRIOR = 0.3  # lines, levels and steps have this or more, and are never doubted
-_ROWS_PER_GROUP = 4
+_MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE = 0.99, 0.5
+_LEAST_Z_TO_START = 2.0
 _MOST_TO_COPY = 2**23  # numbers; larger sets of features are shared between copies
 _ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
 class Term(NamedTuple):
+    """A group of features that share a penalty."""
+
     features: Array  # (count, n)
-    prior: float  # a first guess at each coefficient's variance, over the noise's
+    variance: float  # a first guess at each coefficient's, over the noise's
 
 
 class Smoother:
-    """Its methods return changed copies, so one can start many regressions.
+    """Weighted ridge regression on groups of features, beside fixed effects.
 
-    Each of ``blocks`` has a free mean, however many they are.
+    A group's penalty is one over the prior variance of its coefficients. The methods
+    return changed copies, so one smoother can start many regressions.
     """
 
-    def __init__(self, survey: Survey, blocks: Array | None) -> None:
-        self.survey, self.blocks = survey, blocks
-        # Centred, and times the root of the weights.
-        self._parts = [np.empty((0, survey.n), np.float32)]
+    def __init__(self, effects: FixedEffects) -> None:
+        self.effects, self.survey = effects, effects.survey
+        # The features less the fixed effects, times the root of the weights.
+        self._parts = [np.empty((0, self.survey.n), np.float32)]
         self.gram, self.groups = np.empty((0, 0)), np.empty(0, np.intp)
-        self.priors = self.variances = np.empty(0)
+        self.variances = np.empty(0)  # of each group
+        self._clusterings = np.empty(0)  # of each feature
         self._root: Array | None = None
-        self._kept: Array | None = None  # of each cluster's mean, to even out its noise
 
     def _prepared(self, values: Array) -> Array:
-        survey = self.survey
-        if self.blocks is None:
-            values = values - survey.mean(values)
-        else:
-            values = centred_within(values, self.blocks, survey.weights)
-        return survey.weighted(self.decorrelated(values), 0.5)
-
-    def decorrelated(self, values: Array, power: int = 1) -> Array:
-        """With part of each cluster's mean taken out; a power of -1 puts it back."""
-        if self._kept is None or (clusters := self.survey.clusters) is None:
-            return values
-        means = values - centred_within(values, clusters, self.survey.weights)
-        return (
-            values
-            + means * (self._kept**power - 1).astype(values.dtype)[clusters, None]
-        )
-
-    def for_clusters(self, targets: Array) -> "Smoother":
-        """A fit that allows for the noise that a cluster's rows share.
-
-        Otherwise it would take each cluster for a pattern in a Z that they share too.
-        """
-        survey = self.survey
-        if survey.clusters is None or not (targets.size and self.gram.size):
-            return self
-        sizes = np.bincount(survey.clusters)
-        left = survey.standardised(self.residuals(targets))
-        pairs = np.square(survey.by_unit(left)).sum(axis=0) - np.square(left).sum(
-            axis=0
-        )
-        shared = np.clip(
-            pairs.max() / max(sizes @ (sizes - 1), 1), 0, _MOST_CORRELATION
-        )
-        new = copy(self)
-        new._kept = np.sqrt((1 - shared) / (1 - shared + sizes * shared))
-        features = new.decorrelated(survey.weighted(np.vstack(self._parts).T, -0.5))
-        new._parts = [
-            np.ascontiguousarray(survey.weighted(features, 0.5).T, np.float32)
-        ]
-        new.gram, new._root = new._products(new._parts[0].T), None
-        return new
+        return self.survey.weighted(self.effects.residuals(values), 0.5)
 
     def _chunks(self) -> Iterator[tuple[slice, Array]]:
         for rows in slices(self.survey.n, _ROWS_PER_SUM):
@@ -103,22 +64,20 @@ class Smoother:
     def with_terms(self, terms: list[Term]) -> "Smoother":
         if not terms:
             return self
-        new, old = copy(self), len(self.groups)
+        new, old, survey = copy(self), len(self.groups), self.survey
         parts = [term.features for term in terms]
         count = int(self._parts[-1].size <= _MOST_TO_COPY)
         shared = self._parts[: len(self._parts) - count]
         last = np.concatenate([*self._parts[len(shared) :], *parts], dtype=np.float32)
         new._parts, added = [*shared, last], last[len(last) - sum(map(len, parts)) :]
-        for some in slices(len(added), 8 * limits.BATCH_ELEMENTS / self.survey.n):
+        clusterings = [self._clusterings]
+        for some in slices(len(added), 8 * limits.BATCH_ELEMENTS / survey.n):
             added[some] = self._prepared(added[some].T).T
-        groups = len(self.priors) + np.arange(len(terms)).repeat(list(map(len, parts)))
-        priors = [term.prior for term in terms]
-        new.groups = np.append(self.groups, groups)
-        new.priors = np.append(self.priors, priors)
-        first = priors / np.where(
-            np.less(priors, _PLAIN_PRIOR), new._crowding**2, new._crowding
-        )
-        new.variances, new._root = np.append(self.variances, first), None
+            clusterings.append(survey.clustering(added[some].T))
+        groups = np.arange(len(terms)).repeat(list(map(len, parts)))
+        new.groups = np.append(self.groups, len(self.variances) + groups)
+        new.variances = np.append(self.variances, [term.variance for term in terms])
+        new._clusterings, new._root = np.concatenate(clusterings), None
         products = new._products(added.T)
         new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
@@ -128,9 +87,18 @@ class Smoother:
         new.variances, new._root = variances, None
         return new
 
-    @property
-    def _crowding(self) -> float:
-        return max(_ROWS_PER_GROUP * len(self.priors) / self.survey.n, 1)
+    def with_groups(self, is_kept: Array) -> "Smoother":
+        if is_kept.all():
+            return self
+        new, kept = self.with_variances(self.variances[is_kept]), is_kept[self.groups]
+        masks = np.split(kept, np.cumsum(list(map(len, self._parts)))[:-1])
+        new._parts = [
+            part if mask.all() else part[mask]
+            for part, mask in zip(self._parts, masks, strict=True)
+        ]
+        new.gram, new._clusterings = self.gram[kept][:, kept], self._clusterings[kept]
+        new.groups = (is_kept.cumsum() - 1)[self.groups[kept]]
+        return new
 
     @property
     def _penalties(self) -> Array:
@@ -141,75 +109,113 @@ class Smoother:
     def root(self) -> Array:
         """``root.T @ root`` is the inverse of the penalised Gram matrix."""
         if self._root is None:
-            self._root = self.gram.copy()
-            if self._root.size:
-                np.einsum("ii->i", self._root)[:] += self._penalties
-                lower = dpotrf(self._root.T, lower=1, clean=1, overwrite_a=1)[0]
-                self._root = dtrtri(lower, lower=1, overwrite_c=1)[0]
+            self._root = inverse_cholesky(self.gram, self._penalties)
         return self._root
 
-    def tuned(self, sides: list[Array], n_steps: int) -> "Smoother":
-        """MacKay's updates. A group stays if a column of any side needs it.
+    @property
+    def feature_degrees(self) -> Array:
+        """Each feature's degrees of freedom, between 0 and 1."""
+        return (1 - self._penalties * np.vecdot(self.root.T, self.root.T)).clip(0)
 
-        A test is biased by what *both* regressions miss, so a faint pattern in one side
-        must go if the other shows it clearly.
+    @property
+    def degrees(self) -> Array:
+        """Each group's degrees of freedom."""
+        return np.bincount(self.groups, self.feature_degrees, len(self.variances))
+
+    def restarted(self, sides: list[Array]) -> "Smoother":
+        """With first guesses at the variances for other targets, each group alone.
+
+        For a group's features ``F`` and a target ``y`` of variance 1, ``|F'y|²`` has a
+        mean of ``tr(F'F) + variance * tr((F'F)²)``. A group starts from nothing unless
+        it is well above chance, since MacKay's updates approach 0 only slowly.
+        """
+        targets = self._prepared(np.hstack(sides))
+        if not (len(self.groups) and targets.size):
+            return self
+        starts, counts = self._starts, [side.shape[1] for side in sides if side.size]
+        noises = self.survey.weighted(targets**2, 1).sum(axis=0) + 1e-30
+        noises /= max(self.survey.n - self.effects.n_levels, 1)
+        sizes = np.add.reduceat(self._products(targets) ** 2, starts) / noises
+        traces = np.add.reduceat(self.gram.diagonal(), starts)
+        squares = np.add.reduceat(np.add.reduceat(self.gram**2, starts), starts, 1)
+        squares = squares.diagonal() + 1e-30
+        excess = (sizes - traces[:, None]) / np.sqrt(2 * squares)[:, None]
+        excess = _of_neediest_side(excess, counts) - _LEAST_Z_TO_START
+        return self.with_variances((excess * np.sqrt(2 / squares)).clip(*_VARIANCES))
+
+    @property
+    def _starts(self) -> Array:
+        return np.searchsorted(self.groups, np.arange(len(self.variances)))
+
+    def tuned(self, sides: list[Array], n_steps: int) -> "Smoother":
+        """With the prior variances that the (n, count) targets of some sides ask for.
+
+        Each step is MacKay's update: a group's squared coefficients, over the noise's
+        variance and the group's degrees of freedom. A test is biased by what *both*
+        regressions miss, so each group takes the largest variance that a side asks.
         """
         if not (len(self.groups) and (sides := [side for side in sides if side.size])):
             return self
-        targets, new = self._prepared(np.hstack(sides)), self
+        survey, targets, new = self.survey, self._prepared(np.hstack(sides)), self
         products, squares = self._products(targets), np.square(targets)
         totals = squares.sum(axis=0) + 1e-30
-        # Unequal weights carry less information than as many equal ones.
-        inflation = self.survey.weighted(squares, 1).sum(axis=0) / totals + 1e-30
-        n_free = self.survey.n - (1 if self.blocks is None else self.blocks.max() + 1)
-        starts = np.searchsorted(self.groups, np.arange(len(self.priors)))
-        counts = np.array([side.shape[1] for side in sides])
-        firsts = counts.cumsum() - counts
-        chance = (1 + 2 * np.log(counts)).repeat(counts)
-        # Each group takes some noise by chance, so many groups must each show more.
-        doubt = np.where(self.priors < _PLAIN_PRIOR, self._crowding, 1)
+        # Design effects: unequal weights and clusters carry less information.
+        of_weights = survey.weighted(squares, 1).sum(axis=0) / totals + 1e-30
+        of_clusters = np.ones(products.shape)
+        n_free = survey.n - self.effects.n_levels
+        if survey.clusters is not None:
+            shared = survey.intraclass_correlations(self.residuals(np.hstack(sides)))
+            of_clusters += np.outer((self._clusterings - 1).clip(0), shared)
+            taken = self.effects.cluster_leverage[survey.clusters].sum()
+            n_free -= shared * max(taken - self.effects.n_levels, 0)
+        starts, counts = self._starts, [side.shape[1] for side in sides]
         for _ in range(n_steps):
-            root, penalties = new.root, new._penalties
+            root, penalties, degrees = new.root, new._penalties, new.feature_degrees
             slopes = root.T @ (root @ products)
-            used = 1 - penalties * np.vecdot(root.T, root.T)
             errors = totals - (slopes * (products + penalties[:, None] * slopes)).sum(0)
-            noise = np.maximum(errors, 1e-7 * totals) / max(n_free - used.sum(), 1)
-            evidence = np.add.reduceat(slopes**2, starts) / (noise * inflation)
-            # What a side's columns ask on average, or one of them beyond chance.
-            means = np.add.reduceat(evidence, firsts, axis=1) / counts
-            needs = np.maximum(means.max(axis=1), (evidence / chance).max(axis=1))
-            variances = needs / doubt / np.maximum(np.add.reduceat(used, starts), 1e-9)
+            noise = np.maximum(errors, 1e-7 * totals) * of_weights
+            noise /= np.maximum(n_free - degrees @ of_clusters, 1)
+            evidence = np.add.reduceat(slopes**2 / of_clusters, starts) / noise
+            needs = _of_neediest_side(evidence, counts)
+            variances = needs / np.maximum(np.add.reduceat(degrees, starts), 1e-9)
             new = new.with_variances(variances.clip(*_VARIANCES))
         return new
 
     def residuals(self, values: Array) -> Array:
+        """Of the columns of an (n, count) array, in its dtype."""
         left, root = self._prepared(values), self.root
         slopes = root.T @ (root @ self._products(left))
         weights = slopes.T.astype(np.float32)
         for rows, features in self._chunks():
             left[rows] -= (weights @ features).T
-        return self.decorrelated(self.survey.weighted(left, -0.5), -1)
+        return self.survey.weighted(left, -0.5)
 
     def leverage(self) -> Array:
         """How much of each row's own noise its fit takes, or of each cluster's."""
-        survey, clusters = self.survey, self.survey.clusters
-        if clusters is None:
+        survey = self.survey
+        if survey.clusters is None:
             return self._leverage(self.root)
-        # The noise that a cluster's rows share is what a fit takes most of. Of a block
-        # inside one cluster it takes all, so that none is left to underestimate.
-        weights, blocks = survey.weighted(np.ones(survey.n), 1), self._block_codes
-        cells = np.unique(clusters * survey.n + blocks, return_inverse=True)[1]
-        shares = (
-            np.bincount(cells, weights)[cells] / np.bincount(blocks, weights)[blocks]
-        )
-        fits = np.bincount(clusters, weights * shares * (shares < 1 - 1e-9))
         sums = np.hstack(
             [survey.by_unit(survey.weighted(p.T, 0.5)) for p in self._parts]
         )
-        fits += _squared_norms(
-            self.root, (sums[s].T for s in slices(len(sums), _ROWS_PER_SUM))
-        )
-        return np.minimum(fits / np.bincount(clusters, weights), _MOST_CLUSTER_LEVERAGE)
+        chunks = (sums[some].T for some in slices(len(sums), _ROWS_PER_SUM))
+        taken = _squared_norms(self.root, chunks)
+        taken /= np.bincount(survey.clusters, survey.weights)
+        return np.minimum(self.effects.cluster_leverage + taken, _MOST_CLUSTER_LEVERAGE)
+
+    def residual_spreads(self) -> Array:
+        """Each residual's standard deviation, were the noise's 1 in every row.
+
+        Its variance is ``1 - 2 H_ii + Σ_j H_ij²`` for the hat matrix ``H``. The sum is
+        near to ``H_ii`` times a typical weight of the row's block over its own.
+        """
+        leverage, weights = self._leverage(self.root), self.survey.weights
+        if weights is None:
+            return np.sqrt(1 - leverage)
+        codes = self.effects.codes
+        typical = (np.bincount(codes, weights**2) / np.bincount(codes, weights))[codes]
+        variances = 1 - 2 * leverage + leverage * typical / weights
+        return np.sqrt(np.maximum(variances, (1 - leverage) ** 2))
 
     def shrinkage(self, n_passes: int) -> Array:
         """How much of a row's own value this many regressions take, in turn."""
@@ -217,18 +223,33 @@ class Smoother:
         gains = sum((1 - rates.clip(0, 1)) ** power for power in range(n_passes))
         return self._leverage(np.sqrt(gains)[:, None] * axes.T @ self.root)
 
-    @property
-    def _block_codes(self) -> Array:
-        return np.zeros(self.survey.n, np.intp) if self.blocks is None else self.blocks
-
     def _leverage(self, root: Array) -> Array:
-        weights = self.survey.weighted(np.ones(self.survey.n), 1)
-        blocks = self._block_codes
-        of_means = weights / np.bincount(blocks, weights)[blocks]
-        return np.minimum(
-            of_means + _squared_norms(root, (part for _, part in self._chunks())),
-            _MOST_LEVERAGE,
-        )
+        taken = _squared_norms(root, (part for _, part in self._chunks()))
+        return np.minimum(self.effects.leverage + taken, _MOST_LEVERAGE)
+
+
+def _of_neediest_side(needs: Array, counts: list[int]) -> Array:
+    """From (groups, targets), where the sides have so many targets each: the most that
+    a side asks on average, or that one target asks beyond the largest by chance."""
+    means = np.add.reduceat(needs, np.cumsum(counts) - counts, axis=1) / counts
+    chance = (1 + 2 * np.log(counts)).repeat(counts)
+    return np.maximum(means.max(axis=1), (needs / chance).max(axis=1))
+
+
+def inverse_cholesky(gram: Array, penalties: Array) -> Array:
+    """``L⁻¹``, where ``L L'`` is a Gram matrix plus a diagonal of penalties.
+
+    Rounding can leave the sum indefinite. The least penalties are then raised.
+    """
+    if not gram.size:
+        return gram
+    for least in (0, 1e-4, 1e-3, 1e-2, 1):
+        matrix = gram.copy()
+        np.einsum("ii->i", matrix)[:] += np.maximum(penalties, least * gram.diagonal())
+        lower, failure = dpotrf(matrix.T, lower=1, clean=1, overwrite_a=1)
+        if not failure:
+            return dtrtri(lower, lower=1, overwrite_c=1)[0]
+    raise np.linalg.LinAlgError("The regression on given has no solution.")
 
 
 def _squared_norms(root: Array, chunks: Iterable[Array]) -> Array:

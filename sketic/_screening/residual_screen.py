@@ -5,9 +5,10 @@ import numpy as np
 from .._etic.effect_size import less_chance
 from .._input.columns import Columns
 from .._input.survey import Survey
-from .._residuals.adjusted import adjust
+from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Batch, Coordinates
+from .._residuals.placebo import warn_shared_pattern
 from .._residuals.products import combined
 from .._residuals.residual_pairs import (
     Multiply,
@@ -59,8 +60,12 @@ def screen_residuals(
     tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
     evidence = Evidence.blank(table.width)
     results = workers.map("columns", _screen_chunk, tasks, target, basis, level)
-    for chunk, result in zip(chunks, results, strict=True):
+    for chunk, (result, _) in zip(chunks, results, strict=True):
         evidence.put(chunk, result)
+    doubtful = np.flatnonzero(np.concatenate([flags for _, flags in results]))
+    if level is None and len(doubtful):
+        others = f", or {len(doubtful) - 1} more," * (len(doubtful) > 1)
+        warn_shared_pattern(f"{table.describe(int(doubtful[0]))}{others} and y")
     return evidence
 
 
@@ -72,46 +77,56 @@ def merits(log_pvalues: Array, scores: Array, level: float) -> Array:
 
 def _screen_chunk(
     table: Columns, target: Columns, basis: Basis, level: float | None
-) -> Evidence:
+) -> tuple[Evidence, Array]:
+    """The evidence, and the columns in which a shared pattern may hide an effect."""
     sides = [Coordinates(each, basis.survey) for each in (table, target)]
-    # Only what both sides follow can bias a test, so the target alone guides the
-    # search.
-    adjusted = adjust(basis, sides, guided=sides[1:])
-    evidence = Evidence.blank(table.width)
+    adjusted = adjust(basis, sides)
+    evidence, is_doubtful = Evidence.blank(table.width), np.zeros(table.width, bool)
     evidence.varies[sides[0].owners] = True
+    if (placebo := adjusted.placebo) is not None:
+        is_doubtful[: len(placebo.allowances)] = placebo.is_doubtful[:, 0]
+        _store_evidence(evidence, adjusted, placebo.allowances[:, 0], level)
+    return evidence, is_doubtful
+
+
+def _store_evidence(
+    evidence: Evidence, adjusted: Adjusted, allowances: Array, level: float | None
+) -> None:
     batches, of_target = (side.batches for side in adjusted.sides)
-    if not of_target:
-        return evidence
+    width = len(evidence.effects)
     y = single_views(of_target[0], 0, adjusted.modifiers)
     for batch in batches:  # a number with gaps is in two: its values, and its gaps
         own = batch.columns
         effects, n_modes = _explained(batch, y, adjusted.survey, adjusted.leverage)
         evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
-        evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
+        evidence.chi_squares[own] = evidence.effects[own] * n_modes * adjusted.survey.n
     evidence.statistics[:] = evidence.effects
     logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
-    if level is None or table.width <= count:
-        _store_log_pvalues(logs, batches, y, row_products(adjusted))
-        return evidence
-    _store_log_pvalues(logs, batches, y, row_products(adjusted, is_rough=True))
-    is_rough = np.ones(table.width, bool)
+    # Rough p-values take the rows for independent, so clusters get none.
+    if level is None or width <= count or adjusted.survey.clusters is not None:
+        _store_log_pvalues(logs, batches, y, allowances, row_products(adjusted))
+        return
+    _store_log_pvalues(
+        logs, batches, y, allowances, row_products(adjusted, is_rough=True)
+    )
+    is_rough = np.ones(width, bool)
     while True:
         values = merits(logs, evidence.scores, level)
         if not is_rough[values == values.max()].any():
-            return evidence
+            return
         wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
         some = [batch.take(wanted[batch.columns]) for batch in batches]
-        _store_log_pvalues(logs, some, y, row_products(adjusted))
+        _store_log_pvalues(logs, some, y, allowances, row_products(adjusted))
         is_rough, count = is_rough & ~wanted, 2 * count
 
 
 def _store_log_pvalues(
-    logs: Array, batches: list[Batch], y: Views, multiply: Multiply
+    logs: Array, batches: list[Batch], y: Views, allowances: Array, multiply: Multiply
 ) -> None:
     least, counts = np.zeros((2, len(logs)))
     for batch in batches:
         if len(own := batch.columns):
-            pairs, by_pair = compare(batch.views, y, multiply, _PAIRS)
+            pairs, by_pair = compare(batch.views, y, multiply, _PAIRS, allowances[own])
             least[own] = np.minimum(
                 least[own], combined(by_pair[..., 0], shares(pairs))
             )

@@ -1,0 +1,105 @@
+"""Smooth functions of all the columns of Z together: a Matérn kernel's features."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from .._utils import limits
+from .._utils.arrays import Array, slices
+from .basis import Basis
+from .smoother import Term, inverse_cholesky
+
+_DEPTHS = 0, 16, 64, 192, 512  # centres between two of these share a penalty
+_RADIUS = 1.5  # of Z's points about their mean, in the kernel's length scales
+_JITTER = 1e-5  # of the kernel's height, so that its features are accurate in float32
+# The pilot fits that find the stretch need only the broad shape.
+_N_PILOT_CENTRES, _MOST_PILOT_ROWS, _PILOT_PENALTY, _N_PILOTS = 96, 3000, 0.03, 3
+_LEAST_STRETCH = 0.003  # squared, over the largest: a pilot may miss a direction
+
+
+def _distances(centres: Array, points: Array) -> Array:
+    squares = centres @ points.T
+    squares *= -2
+    squares += np.vecdot(points, points)
+    squares += np.vecdot(centres, centres)[:, None]
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+
+
+def _matern(distances: Array) -> Array:
+    """Of order 3/2: its functions have one derivative, so it can follow a kink."""
+    return (1 + distances) * np.exp(-distances)
+
+
+def radius(points: Array) -> float:
+    """The root mean squared norm of centred (n, columns) points."""
+    return float(np.sqrt(np.vecdot(points, points).mean() + 1e-30))
+
+
+def kernel_features(basis: Basis, points: Array, count: int) -> Array:
+    """Nyström features ``L⁻¹ k(centres, z)``, where ``L L' = k(centres, centres)``.
+
+    The centres are up to ``count`` random rows. Each feature is what its centre adds to
+    those before it, so later ones hold finer detail. The shape is (centres, n).
+    """
+    points = points * (_RADIUS / radius(points))
+    centres = points[basis.distinct_rows[:count]]
+    gram = _matern(_distances(centres, centres))
+    root = inverse_cholesky(gram, np.full(len(gram), _JITTER)).astype(np.float32)
+    centres, points = centres.astype(np.float32), points.astype(np.float32)
+    features = np.empty((len(centres), basis.n), np.float32)
+    for rows in slices(basis.n, limits.BATCH_ELEMENTS / 4 / len(centres)):
+        features[:, rows] = root @ _matern(_distances(centres, points[rows]))
+    return features
+
+
+def kernel_terms(basis: Basis, points: Array, most: int) -> list[Term]:
+    """The features in groups by depth, so that the data can choose the smoothness."""
+    count = min(basis.n // 2 + 1, int(8 * basis.n**0.5), _DEPTHS[-1], most)
+    features = kernel_features(basis, points, count)
+    spans = pairwise(_DEPTHS)
+    return [Term(features[low:high], 3.0) for low, high in spans if low < len(features)]
+
+
+def weighted_by_effect(basis: Basis, fits: Array) -> Array:
+    """Z's points, each column scaled by how closely the fits follow a cubic in it."""
+    standardised = basis.survey.standardised
+    lines, fits = standardised(basis.points), standardised(fits)
+    powers = lines, standardised(lines * lines), standardised(lines * lines * lines)
+    shares = sum(np.square(each.T @ fits / basis.n).sum(axis=1) for each in powers)
+    return basis.points * np.sqrt(
+        shares / (np.max(shares) + 1e-9) + 10 * _LEAST_STRETCH
+    )
+
+
+def stretched(basis: Basis, targets: Array) -> Array:
+    """Z's points, stretched in the directions in which (n, count) targets change.
+
+    A kernel ridge regression is fitted, and the mean outer product of its gradients
+    becomes the next fit's metric. So the kernel spends its centres on the few columns,
+    or sums of columns, that matter.
+    """
+    rows = basis.spaced_rows(_MOST_PILOT_ROWS)
+    points, targets = basis.points[rows], targets[rows]
+    centres = basis.points[
+        basis.distinct_rows[: min(_N_PILOT_CENTRES, basis.n // 3 + 1)]
+    ]
+    stretch = np.eye(points.shape[1])
+    for _ in range(_N_PILOTS):
+        stretch *= _RADIUS / radius(points @ stretch)
+        own, others = points @ stretch, centres @ stretch
+        distances = _distances(others, own)
+        decays = np.exp(-distances)
+        features = (1 + distances) * decays
+        features -= features.mean(axis=1, keepdims=True)
+        penalty = _PILOT_PENALTY * _matern(_distances(others, others))
+        gram = features @ features.T + penalty
+        root = inverse_cholesky(gram, np.full(len(gram), _JITTER))
+        outer = np.zeros_like(stretch)
+        for heights in (root.T @ (root @ (features @ targets))).T:
+            # The kernel's gradient at z is (centre - z) exp(-distance).
+            pulls = decays.T @ (heights[:, None] * others)
+            gradients = (pulls - own * (heights @ decays)[:, None]) @ stretch.T
+            outer += gradients.T @ gradients
+        sizes, axes = np.linalg.eigh(outer)
+        stretch = axes * np.sqrt(sizes.clip(0) / (sizes[-1] + 1e-30) + _LEAST_STRETCH)
+    return basis.points @ stretch

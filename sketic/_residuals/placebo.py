@@ -1,0 +1,124 @@
+"""How much of two sides' correlation may come from a pattern that both fits missed.
+
+A real effect links a row's x with that row's own y. A missed pattern of Z also links it
+with the y of rows nearby. So two placebo correlations measure what was missed:
+
+*shrunk*
+    Between x's residual and a closer fit of y's residual. It sees the detail that the
+    penalties shrank away.
+*near*
+    Between x's residual and the mean of y's residual in the row's nearest neighbours.
+    It sees detail that is finer than any feature.
+
+Each counts only if it has the sign of the residuals' own correlation. Together they
+give the *allowance* b, the likely size of the bias in standard errors. The test treats
+the bias as noise of that size: it multiplies every variance by 1 + b².
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from .._input.blocks import block_sums
+from .._input.survey import Survey
+from .._utils.arrays import Array
+from .kernel import radius
+from .neighbours import Neighbours
+from .regression import Fit
+from .smoother import Smoother
+
+_CLIPPED = 5.0  # standard deviations, so that one wild cell cannot decide
+_MOST_DIMENSIONS = 6  # in more, a tree is slow and neighbours share little
+# The next three were set on the tuning set of benchmarks/random_studies.py, as the
+# least that hold the level at 0.001.
+_SHRUNK_FACTOR = 2.5  # a placebo sees only the coarser part of what was missed
+_LEAK_SHARE = (
+    0.75  # of the leak is taken off: where both fits are poor, it is overstated
+)
+_NEAR_NOISE = 1.25  # standard errors of the near placebo, within which it is ignored
+_DOUBTFUL = 3.0  # an allowance that is this large can hide a plain effect
+
+
+class Placebo(NamedTuple):
+    """In standard errors, as (columns of x, columns of y)."""
+
+    allowances: Array
+    z_scores: Array  # the size of the residuals' own correlation
+
+    @classmethod
+    def of(
+        cls, fit: Fit, closer: Smoother, errors: list[Array], owners: list[Array]
+    ) -> "Placebo":
+        """``errors`` has each side's (n, targets) residuals, and ``owners`` the column
+        of each target. ``closer`` is the fit with smaller penalties."""
+        survey, way = closer.survey, 1 if errors[0].size >= errors[1].size else -1
+        wide, narrow = (
+            survey.standardised(each).clip(-_CLIPPED, _CLIPPED)
+            for each in errors[::way]
+        )
+        neighbours = Neighbours(_places(fit), survey.units)
+        nearby = survey.weighted(neighbours.means(survey.weighted(narrow, 0.5)), -0.5)
+        others = np.array([narrow, narrow - closer.residuals(narrow), nearby])
+        scores = survey.weighted(wide, 1).T @ others
+        scores /= _standard_errors(wide, narrow, survey)
+        own, *placebos = scores if way == 1 else scores.mT
+
+        def by_columns(values: Array) -> Array:
+            return block_sums(block_sums(values, owners[0]).T, owners[1]).T
+
+        # A category has many targets. Only the placebo along their own scores counts.
+        z_scores = np.sqrt(by_columns(own**2))
+        shrunk, near = (by_columns(own * each) / (z_scores + 1e-9) for each in placebos)
+        shrunk -= _LEAK_SHARE * _leak(fit.smoother, closer) * z_scores
+        near -= _NEAR_NOISE * neighbours.variance() ** 0.5
+        return cls(_SHRUNK_FACTOR * shrunk.clip(0) + near.clip(0), z_scores)
+
+    @property
+    def is_doubtful(self) -> Array:
+        """Where a clear correlation is no longer clear after a large allowance."""
+        allowed = self.z_scores / np.hypot(1, self.allowances)
+        is_large = np.minimum(self.allowances, self.z_scores) > _DOUBTFUL
+        return is_large & (allowed < _DOUBTFUL)
+
+
+def warn_shared_pattern(names: str) -> None:
+    warnings.warn(
+        f"The regression on given left a pattern in both {names}: given nearly "
+        "determines them, or acts in more detail than these rows can show. The p-value "
+        "allows for that, and so may miss a real effect. Add the pattern to given as a "
+        "column, pass a regressor that can learn it, or use more rows.",
+        UserWarning,
+        stacklevel=5,
+    )
+
+
+def _leak(smoother: Smoother, closer: Smoother) -> float:
+    """The shrunk placebo of a real effect, as a share of the effect.
+
+    It is ``tr(G H G) / tr(G G)``, where ``G`` gives the first fit's residuals and ``H``
+    the closer fit, with each feature taken for one eigenvector of both.
+    """
+    first, second = smoother.feature_degrees, closer.feature_degrees
+    left = np.pad(1 - first, (0, len(second) - len(first)), constant_values=1)
+    n_free = closer.survey.n - closer.effects.n_levels - first.sum()
+    return float(left**2 @ second / max(n_free, 1))
+
+
+def _places(fit: Fit) -> Array:
+    """Where rows are compared: Z as the regression stretched it, and the indexes."""
+    indexes = fit.smoother.survey.standardised(fit.indexes)
+    places = np.hstack([fit.points / radius(fit.points), indexes / radius(indexes) / 2])
+    if places.shape[1] > _MOST_DIMENSIONS:
+        places = places @ np.linalg.eigh(places.T @ places)[1][:, -_MOST_DIMENSIONS:]
+    return places.round(5)  # so that equal rows stay equal
+
+
+def _standard_errors(x: Array, y: Array, survey: Survey) -> Array:
+    """Of the sums of products of independent columns with a variance of 1.
+
+    It takes Kish's design effects for the weights and the clusters.
+    """
+    variance = survey.weighted(np.ones(survey.n), 2).sum()
+    shared = np.outer(*map(survey.intraclass_correlations, (x, y)))
+    return np.sqrt(variance * (1 + survey.n_mates * shared))

@@ -1,0 +1,218 @@
+"""The regression on Z. It starts linear, and grows by what its residuals show.
+
+Each round offers the same five kinds of term, keeps those that a score test finds in
+the residuals of either side, and tunes all the penalties again:
+
+=======  ===========================================================================
+curves   Cosines along each column, an octave at a time
+levels   A mean for each value of a whole-number column, which may hold codes
+rules    The boxes of a regression tree: jumps, in one column or several
+links    Cosines of a side's own fitted mean, its *index*. In a Poisson, logit or
+         ordinal model the whole law depends on Z through that one number.
+surface  A kernel on all the columns, stretched to where the sides change
+=======  ===========================================================================
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._input.encoding import ranks
+from .._input.survey import Survey
+from .._utils import limits
+from .._utils.arrays import Array
+from .._views.shapes import blended, cosines, to_unit
+from .basis import Basis
+from .coordinates import Coordinates
+from .kernel import kernel_features, kernel_terms, stretched, weighted_by_effect
+from .rules import tree_rules
+from .score_tests import ScoreTests, excess
+from .smoother import Smoother, Term
+
+# The levels and sizes here were set on the tuning set of benchmarks/random_studies.py.
+_MOST_ROUNDS = 6  # a strong pattern hides the weaker ones
+_ROUNDS_OF_RESCALING = 3  # later ones change the fit too little to change the scale
+# A false octave costs a degree of freedom or so for each cosine. This level, times the
+# rows for each cosine, keeps that cost near 1% of the rows.
+_CURVE_LEVEL, _MOST_CURVE_LEVEL = 0.001, 0.01
+_LEVEL = 0.003  # for links and the surface, which are tested a few dozen times
+# Codes with a z-score of 3 would bias a test by about 2, so they are taken readily. As
+# fixed effects they cost a degree of freedom each, and must be clearer.
+_LEAST_Z_OF_LEVELS, _LEAST_Z_OF_FIXED_LEVELS = 2.0, 3.0
+# Of a rule on one column; each doubling of the columns adds 2. In noise, the best of
+# all the boxes that a tree tries seldom has more.
+_LEAST_SQUARED_T = 16
+# Degrees of freedom under which a term is dropped. A rule was picked for its t, so it
+# must keep a squared t of 1 / (1 - 0.85), about 7.
+_LEAST_DEGREES, _LEAST_DEGREES_OF_RULE = 0.5, 0.85
+_N_LINK_COSINES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    smoother: Smoother
+    points: Array  # (n, columns) Z, stretched as the surface is
+    indexes: Array  # (n, guides) their fitted means
+
+
+def regress(
+    basis: Basis, sides: list[Coordinates], may_rescale: bool, coded: tuple = ()
+) -> Fit:
+    """Fit the sides' means. ``coded`` has the columns already taken for categories."""
+    growth = _Growth(basis, coded)
+    smoother = basis.smoother.tuned([side.targets for side in sides], 1)
+    least_degrees = np.zeros(len(smoother.variances))
+    narrow = [side for side in sides if side.guides_itself and may_rescale]
+    chosen = [side.guides(smoother.residuals) for side in sides]
+    is_tied = np.hstack([ties for _, ties in chosen])
+    for number in range(_MOST_ROUNDS):
+        for side in narrow * (number < _ROUNDS_OF_RESCALING):
+            side.rescale(smoother.residuals)
+        by_side = [targets for targets, _ in chosen]  # views, which follow the scale
+        guides = np.hstack(by_side)
+        if not guides.size:
+            break
+        tests = ScoreTests(smoother, guides, is_tied)
+        terms = growth.terms(tests, guides, is_first=not number)
+        if (number or not terms) and (column := growth.wide_codes(tests)) is not None:
+            wider = basis.with_category(growth.codes[column])
+            return regress(wider, sides, may_rescale, (*coded, column))
+        if not terms:
+            break
+        smoother = smoother.with_terms(terms)
+        smoother = smoother.tuned(by_side + [tests.log_sizes] * bool(number), 3)
+        is_rule = [len(term.features) == 1 for term in terms]
+        least_degrees = np.append(
+            least_degrees, np.where(is_rule, _LEAST_DEGREES_OF_RULE, _LEAST_DEGREES)
+        )
+        # In the first round the spreads have had no say, so only rules are dropped.
+        is_kept = smoother.degrees >= least_degrees
+        is_kept |= (least_degrees == _LEAST_DEGREES) & (not number)
+        smoother, least_degrees = smoother.with_groups(is_kept), least_degrees[is_kept]
+    if wide := [side for side in sides if not side.guides_itself]:
+        for side in wide * may_rescale:
+            side.rescale(smoother.residuals)
+        smoother = smoother.tuned([side.targets for side in sides], 1)
+    return Fit(smoother, growth.points, _indexes(guides, smoother.residuals(guides)))
+
+
+def _indexes(guides: Array, residuals: Array) -> Array:
+    """The fitted means. A constant one is 0, or its rounding errors would be taken for
+    a function of Z."""
+    fits = guides - residuals
+    return fits * (np.ptp(fits, axis=0) > 1e-6)
+
+
+def link_terms(index: Array, survey: Survey) -> list[Term]:
+    """Cosines of a fitted mean, less their part along it.
+
+    That part is the fit itself, which would seem to cost one degree of freedom only.
+    """
+    index = to_unit(index[:, None]).round(5)  # so that equal rows stay equal
+    waves = cosines(blended(index, ranks(index))[0], _N_LINK_COSINES)
+    line = survey.standardised(index).astype(np.float32)
+    waves -= (line * survey.mean(waves.T * line)).T
+    return [Term(waves[:3], 0.02), Term(waves[3:], 0.005)]
+
+
+class _Growth:
+    """What can still be added to one regression."""
+
+    def __init__(self, basis: Basis, coded: tuple) -> None:
+        self.basis, self.points = basis, basis.points
+        self.codes = {c: codes for c, codes in basis.codes.items() if c not in coded}
+        self._octaves: set[tuple[int, int]] = set()
+        self._lacks_surface = basis.has_interactions
+
+    def terms(self, tests: ScoreTests, guides: Array, is_first: bool) -> list[Term]:
+        effects = tests.smoother.effects
+        indexes = _indexes(guides, tests.residuals)
+        # A fitted line would bend a first tree away from a jump.
+        for_tree = tests.patterns
+        if is_first:
+            for_tree = self.basis.survey.standardised(effects.residuals(guides))
+        terms = self._levels(tests) + self._curves(tests)
+        terms += self._rules(tests, for_tree) + self._links(tests, indexes)
+        room = self.basis.most_features - len(tests.smoother.groups)
+        fits = np.cumsum([len(term.features) for term in terms]) <= room
+        terms = terms[: np.count_nonzero(fits)]
+        # The surface is costly, so the other terms have the first try.
+        if self._lacks_surface and not (is_first and terms):
+            room -= sum(len(term.features) for term in terms)
+            terms += self._surface(tests, effects.residuals(guides), room)
+        return terms
+
+    def _levels(self, tests: ScoreTests) -> list[Term]:
+        found = [
+            column
+            for column, codes in self.codes.items()
+            if codes.max() < limits.MOST_LEVELS
+            and tests.level_z_score(codes) > _LEAST_Z_OF_LEVELS
+        ]
+        return [
+            Term(np.arange(codes.max() + 1)[:, None] == codes, 0.2)
+            for codes in map(self.codes.pop, found)
+        ]
+
+    def wide_codes(self, tests: ScoreTests) -> int | None:
+        """A column whose levels show, but are too many to be features."""
+        scores = {
+            column: tests.level_z_score(codes)
+            for column, codes in self.codes.items()
+            if codes.max() >= limits.MOST_LEVELS
+        }
+        best = max(scores, key=scores.__getitem__, default=None)
+        is_clear = best is not None and scores[best] > _LEAST_Z_OF_FIXED_LEVELS
+        return best if is_clear else None
+
+    def _curves(self, tests: ScoreTests) -> list[Term]:
+        basis, terms = self.basis, []
+        rows_per_cosine = basis.n / max(basis.n_cosines.sum(), 1)
+        level = min(_CURVE_LEVEL * rows_per_cosine, _MOST_CURVE_LEVEL)
+        for first, waves in basis.curves():
+            squares = tests.chi_squares(waves.reshape(-1, basis.n))
+            squares = squares.reshape(*waves.shape[:2], -1)
+            for place, column in enumerate(range(first, first + waves.shape[1])):
+                for octave in basis.octaves(column):
+                    key, gain = (
+                        (column, octave.start),
+                        excess(squares[octave, place], level),
+                    )
+                    if gain and key not in self._octaves:
+                        if all(other != column for other, _ in self._octaves):
+                            terms.append(Term(basis.bends(column), 0.1))
+                        terms.append(Term(waves[octave, place].copy(), gain / basis.n))
+                        self._octaves.add(key)
+        return terms
+
+    def _rules(self, tests: ScoreTests, targets: Array) -> list[Term]:
+        if not len(rules := tree_rules(self.basis, targets)):
+            return []
+        least = _LEAST_SQUARED_T + 3 * np.log(self.basis.tree_columns.shape[1])
+        chosen = tests.forward_selection(rules, least)
+        return [Term(rules[[rule]], 10.0) for rule in chosen]
+
+    def _links(self, tests: ScoreTests, indexes: Array) -> list[Term]:
+        """Of one index only: the sides' are often nearly the same."""
+        options = [link_terms(index, self.basis.survey) for index in indexes.T]
+        waves = (np.vstack([term.features for term in terms]) for terms in options)
+        gains = [excess(tests.principal_chi_squares(each), _LEVEL) for each in waves]
+        return options[np.argmax(gains)] if any(gains) else []
+
+    def _surface(self, tests: ScoreTests, guides: Array, room: int) -> list[Term]:
+        """A small kernel asks whether there is one. It is not stretched, since a
+        stretch that is fitted to the same rows always finds something."""
+        basis = self.basis
+        probes = [basis.points]
+        if basis.points.shape[1] > 2:
+            probes.append(weighted_by_effect(basis, guides - tests.residuals))
+        for points in probes if room > 0 else []:
+            features = kernel_features(basis, points, min(basis.n // 4, 64) + 1)
+            squares = tests.principal_chi_squares(features)
+            if any(excess(squares[:count], _LEVEL) for count in (5, 20, 64)):
+                # The guide with less noise says more of the directions.
+                scales = np.sqrt(guides.std(axis=0) * tests.residuals.std(axis=0))
+                self.points = stretched(basis, guides / (scales + 1e-30))
+                self._lacks_surface = False
+                return kernel_terms(basis, self.points, room)
+        return []
