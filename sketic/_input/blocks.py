@@ -102,8 +102,15 @@ def _check_blocks_differ(table: Columns, blocks: Array) -> None:
         )
 
 
+def summing_matrix(blocks: Array, heights: Array | None = None) -> sparse.csc_array:
+    """As (blocks, n): a 1, or the row's height, where a row is in a block."""
+    heights = np.ones(len(blocks)) if heights is None else heights
+    shape = blocks.max() + 1, len(blocks)
+    return sparse.csc_array((heights, blocks, np.arange(len(blocks) + 1)), shape)
+
+
 def block_sums(values: Array, blocks: Array) -> Array:
-    return sparse.eye_array(blocks.max() + 1, format="csr")[blocks].T @ values
+    return summing_matrix(blocks) @ values
 
 
 def centred_within(values: Array, blocks: Array, weights: Any = None) -> Array:

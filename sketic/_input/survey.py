@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Array
+from .blocks import summing_matrix
 from .columns import Columns
 from .encoding import ranks, row_codes
 from .readers import read_beside
@@ -98,11 +99,7 @@ class Survey:
 
     @cached_property
     def _membership(self) -> sparse.csr_array:
-        return (
-            sparse.eye_array(self.n_units, dtype=np.float32)
-            .tocsr()[self.units]
-            .T.tocsr()
-        )
+        return summing_matrix(self.units, np.ones(self.n, np.float32)).tocsr()
 
     def clustering(self, values: Array) -> Array:
         """For each column, its clusters' squared sums over its rows' squares.

@@ -11,7 +11,7 @@ from .basis import Basis
 from .coordinates import Batch, Coordinates
 from .determined import determined_columns
 from .placebo import Placebo
-from .regression import link_terms, regress
+from .regression import Fit, regress
 from .smoother import Smoother, Term
 
 _N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
@@ -39,25 +39,33 @@ class Adjusted:
     survey: Survey
     leverage: Array  # of each row, or cluster
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
+    fit: Fit
     placebo: Placebo | None  # None if nothing is left of a side
 
 
-def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjusted:
-    """``offsets`` has another regression's predictions for each side."""
+def adjust(
+    basis: Basis, sides: list[Coordinates], offsets: Any = None, fit: Fit | None = None
+) -> Adjusted:
+    """``offsets`` has another regression's predictions for each side. ``fit`` has terms
+    that were found for other columns, if they are to serve these too."""
     for side, offset in zip(sides, offsets or [], strict=False):
         side.subtract(offset)
-    fit, survey = regress(basis, sides, may_rescale=not offsets), basis.survey
-    errors = [side.errors(fit.smoother.residuals) for side in sides]
+    unfitted = [side for side in sides if fit or not side.guides_itself]
+    fit, survey = fit or regress(basis, sides, may_rescale=not offsets), basis.survey
+    for side in [] if offsets else unfitted:
+        side.rescale(fit.smoother.residuals)
+    means = fit.smoother.tuned([side.targets for side in sides], int(bool(unfitted)))
+    errors = [side.errors(means.residuals) for side in sides]
     # A row that is fitted closely has small residuals on both sides, which would look
     # like dependence between their spreads.
     studentised, scales = (
         [each.copy() for each in errors],
-        fit.smoother.residual_spreads(),
+        means.residual_spreads(),
     )
     for side, each in zip(sides, studentised, strict=True):
         each[:, side.untied] /= scales[:, None]
     sizes = list(map(Coordinates.log_sizes, sides, studentised))
-    spreads, both = _for_views(fit.smoother, fit.indexes, sizes)
+    spreads, both = _for_views(means, fit.links, sizes)
     results = []
     for side, left, even, logs in zip(sides, errors, studentised, sizes, strict=True):
         batches = side.batches(
@@ -66,7 +74,9 @@ def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjus
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     placebo = None
     if all(side.batches for side in results):
-        placebo = Placebo.of(fit, both, errors, [side.owners for side in sides])
+        placebo = Placebo.of(
+            means, both, fit.neighbours, errors, [side.owners for side in sides]
+        )
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
     if survey.weights is not None:
         # Heavy rows are fitted more closely, which would take some of their weight.
@@ -74,20 +84,17 @@ def adjust(basis: Basis, sides: list[Coordinates], offsets: Any = None) -> Adjus
             1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
         )
         survey = replace(survey, weights=weights / weights.mean())
-    return Adjusted(results, survey, both.leverage(), modifiers, placebo)
+    return Adjusted(results, survey, both.leverage(), modifiers, fit, placebo)
 
 
 def _for_views(
-    means: Smoother, indexes: Array, log_sizes: list[Array]
+    means: Smoother, links: list[Term], log_sizes: list[Array]
 ) -> tuple[Smoother, Smoother]:
     """The regression of the spreads, and the closer one that every view goes through.
 
     Both may also use each index, through which a spread or a shape often follows Z.
     """
-    terms: list[Term] = []
-    for index in means.survey.standardised(indexes).T:
-        terms += link_terms(index, means.survey)
-    spreads = means.with_terms(terms).restarted(log_sizes).tuned(log_sizes, 2)
+    spreads = means.with_terms(links).restarted(log_sizes).tuned(log_sizes, 2)
     variances = _UNDERSMOOTHING_OF_SPREADS * spreads.variances
     own = variances[: len(means.variances)]
     np.maximum(own, _UNDERSMOOTHING * means.variances, out=own)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
+from .._input.blocks import summing_matrix
 from .._input.survey import Survey
 from .._utils.arrays import Array, slices
 
@@ -30,16 +31,16 @@ class FixedEffects:
         )
         self.n_levels = 1 + sum(int(codes.max()) for codes in categories)
         if categories:
-            self._means = _indicators(self.codes, self._shares).T.tocsr()
+            self._means = summing_matrix(self.codes, self._shares).tocsr()
         if len(categories) > 1:
             self._others = sparse.hstack(
-                [_indicators(c) for c in categories[1:]], "csr"
+                [summing_matrix(c).T for c in categories[1:]], "csr"
             )
             self._weighted = (self._others * self._weights[:, None]).T.tocsr()
             self._other_means = self._means @ self._others
             gram = (self._weighted @ self._others).toarray()
             gram[np.diag_indices_from(gram)] *= 1 + _JITTER
-            gram -= self._weighted @ _indicators(self.codes) @ self._other_means
+            gram -= self._weighted @ summing_matrix(self.codes).T @ self._other_means
             self._factor = cho_factor(gram, overwrite_a=True, check_finite=False)
 
     def residuals(self, values: Array) -> Array:
@@ -71,7 +72,7 @@ class FixedEffects:
         cells = np.unique(clusters * len(weights) + self.codes, return_inverse=True)[1]
         shares = np.bincount(cells, self._shares)[cells]
         taken = np.bincount(clusters, weights * shares * (shares < 1 - 1e-9))
-        taken += self._of_others(_indicators(clusters, weights).T.tocsr())
+        taken += self._of_others(summing_matrix(clusters, weights))
         return taken / np.bincount(clusters, weights)
 
     def _of_others(self, sums: sparse.sparray) -> Array:
@@ -80,15 +81,10 @@ class FixedEffects:
         result = np.zeros(sums.shape[0])
         if len(self.categories) > 1:
             inverse = cho_solve(self._factor, np.eye(self._others.shape[1]))
-            sums, first = sums.tocsr(), _indicators(self.codes)
+            sums, first = sums.tocsr(), summing_matrix(self.codes).T
             for rows in slices(len(result), _ROWS_AT_ONCE):
                 part = (
                     sums[rows] @ self._others - sums[rows] @ first @ self._other_means
                 )
                 result[rows] = (part * (part @ inverse)).sum(axis=1)
         return result
-
-
-def _indicators(codes: Array, heights: Array | None = None) -> sparse.csr_array:
-    heights = np.ones(len(codes)) if heights is None else heights
-    return sparse.csr_array((heights, codes, np.arange(len(codes) + 1)))

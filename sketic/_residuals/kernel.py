@@ -35,29 +35,42 @@ def radius(points: Array) -> float:
     return float(np.sqrt(np.vecdot(points, points).mean() + 1e-30))
 
 
-def kernel_features(basis: Basis, points: Array, count: int) -> Array:
+def kernel_features(basis: Basis, points: Array, count: int, first: int = 0) -> Array:
     """Nyström features ``L⁻¹ k(centres, z)``, where ``L L' = k(centres, centres)``.
 
     The centres are up to ``count`` random rows. Each feature is what its centre adds to
-    those before it, so later ones hold finer detail. The shape is (centres, n).
+    those before it, so later ones hold finer detail. The shape is (centres, n), less
+    the ``first`` few.
     """
     points = points * (_RADIUS / radius(points))
     centres = points[basis.distinct_rows[:count]]
     gram = _matern(_distances(centres, centres))
-    root = inverse_cholesky(gram, np.full(len(gram), _JITTER)).astype(np.float32)
+    root = inverse_cholesky(gram, np.full(len(gram), _JITTER))[first:].astype(
+        np.float32
+    )
     centres, points = centres.astype(np.float32), points.astype(np.float32)
-    features = np.empty((len(centres), basis.n), np.float32)
+    features = np.empty((len(root), basis.n), np.float32)
     for rows in slices(basis.n, limits.BATCH_ELEMENTS / 4 / len(centres)):
         features[:, rows] = root @ _matern(_distances(centres, points[rows]))
     return features
 
 
-def kernel_terms(basis: Basis, points: Array, most: int) -> list[Term]:
-    """The features in groups by depth, so that the data can choose the smoothness."""
-    count = min(basis.n // 2 + 1, int(8 * basis.n**0.5), _DEPTHS[-1], most)
-    features = kernel_features(basis, points, count)
-    spans = pairwise(_DEPTHS)
-    return [Term(features[low:high], 3.0) for low, high in spans if low < len(features)]
+def kernel_terms(basis: Basis, points: Array, depths: range, room: int) -> list[Term]:
+    """Some groups of the features, of at most ``room`` features in all.
+
+    Each group has its own penalty, so the data choose how smooth the surface is.
+    """
+    if not (spans := list(pairwise(_DEPTHS))[depths.start : depths.stop]):
+        return []
+    first, last = spans[0][0], spans[-1][1]
+    count = min(basis.n // 2 + 1, len(basis.distinct_rows), last, first + room)
+    if count <= first:
+        return []
+    features = kernel_features(basis, points, count, first)
+    groups = (
+        features[low - first : high - first] for low, high in spans if low < count
+    )
+    return [Term(group, 3.0) for group in groups]
 
 
 def weighted_by_effect(basis: Basis, fits: Array) -> Array:

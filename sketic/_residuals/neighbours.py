@@ -4,11 +4,13 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from .._input.blocks import block_sums
+from .._input.blocks import summing_matrix
 from .._input.encoding import row_codes
+from .._input.survey import Survey
 from .._utils.arrays import Array
 
 _N_NEIGHBOURS = 2  # farther ones share less of a pattern that the regression missed
+_MOST_DIMENSIONS = 6  # in more, a tree is slow and neighbours share little
 
 
 class Neighbours:
@@ -19,7 +21,12 @@ class Neighbours:
     site. ``W`` is a graph between sites, less the part between cells of one unit.
     """
 
-    def __init__(self, points: Array, units: Array) -> None:
+    def __init__(self, points: Array, survey: Survey) -> None:
+        if points.shape[1] > _MOST_DIMENSIONS:
+            axes = np.linalg.eigh(points.T @ points)[1]
+            points = points @ axes[:, -_MOST_DIMENSIONS:]
+        points, units = points.round(5), survey.units  # so that equal rows stay equal
+        self.survey = survey
         self._sites = row_codes(points)
         n_sites, sizes = self._sites.max() + 1, np.bincount(self._sites)
         places = np.empty((n_sites, points.shape[1]))
@@ -36,18 +43,22 @@ class Neighbours:
         wanted = cell_units[:, None] * n_sites + nearest[cell_sites]
         found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         self._own = _symmetric(heights[cell_sites] * (keys[found] == wanted), found)
+        self._by_site, self._by_cell = map(summing_matrix, (self._sites, self._cells))
+        cell_sizes = np.bincount(self._cells)
+        total = sizes @ (self._graph**2 @ sizes) - cell_sizes @ (
+            self._own**2 @ cell_sizes
+        )
+        # Of x' W y over that of x' y, for independent noise.
+        self.standard_error = float(np.sqrt(max(total, 0) / survey.n))
 
     def means(self, values: Array) -> Array:
-        """``W @ values``."""
-        everyone = self._graph @ block_sums(values, self._sites)
-        own = self._own @ block_sums(values, self._cells)
-        return everyone[self._sites] - own[self._cells]
-
-    def variance(self) -> float:
-        """Of ``x' W y`` over that of ``x' y``, for independent noise."""
-        sites, cells = np.bincount(self._sites), np.bincount(self._cells)
-        total = sites @ (self._graph**2 @ sites) - cells @ (self._own**2 @ cells)
-        return max(float(total), 0) / len(self._sites)
+        """``W @ values``. With weights ``D`` it is ``D^-½ W D^½``, so that a weighted
+        sum of products with it is the same from either side."""
+        scaled = self.survey.weighted(values, 0.5)
+        everyone = self._graph @ (self._by_site @ scaled)
+        own = self._own @ (self._by_cell @ scaled)
+        means = (everyone[self._sites] - own[self._cells]).astype(values.dtype)
+        return self.survey.weighted(means, -0.5)
 
 
 def _symmetric(heights: Array, others: Array) -> sparse.csr_array:

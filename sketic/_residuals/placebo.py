@@ -23,13 +23,11 @@ import numpy as np
 from .._input.blocks import block_sums
 from .._input.survey import Survey
 from .._utils.arrays import Array
-from .kernel import radius
 from .neighbours import Neighbours
-from .regression import Fit
+from .products import Products
 from .smoother import Smoother
 
 _CLIPPED = 5.0  # standard deviations, so that one wild cell cannot decide
-_MOST_DIMENSIONS = 6  # in more, a tree is slow and neighbours share little
 # The next three were set on the tuning set of benchmarks/random_studies.py, as the
 # least that hold the level at 0.001.
 _SHRUNK_FACTOR = 2.5  # a placebo sees only the coarser part of what was missed
@@ -37,6 +35,9 @@ _LEAK_SHARE = (
     0.75  # of the leak is taken off: where both fits are poor, it is overstated
 )
 _NEAR_NOISE = 1.25  # standard errors of the near placebo, within which it is ignored
+# A test has many pairs of views, whose placebos come after the closer fit: they must be
+# clearer, and then stand for more.
+_NEAR_NOISE_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 2.0, 2.0
 _DOUBTFUL = 3.0  # an allowance that is this large can hide a plain effect
 
 
@@ -48,17 +49,21 @@ class Placebo(NamedTuple):
 
     @classmethod
     def of(
-        cls, fit: Fit, closer: Smoother, errors: list[Array], owners: list[Array]
+        cls,
+        smoother: Smoother,
+        closer: Smoother,
+        neighbours: Neighbours,
+        errors: list[Array],
+        owners: list[Array],
     ) -> "Placebo":
         """``errors`` has each side's (n, targets) residuals, and ``owners`` the column
-        of each target. ``closer`` is the fit with smaller penalties."""
+        of each target. ``closer`` is ``smoother`` with smaller penalties."""
         survey, way = closer.survey, 1 if errors[0].size >= errors[1].size else -1
         wide, narrow = (
             survey.standardised(each).clip(-_CLIPPED, _CLIPPED)
             for each in errors[::way]
         )
-        neighbours = Neighbours(_places(fit), survey.units)
-        nearby = survey.weighted(neighbours.means(survey.weighted(narrow, 0.5)), -0.5)
+        nearby = neighbours.means(narrow)
         others = np.array([narrow, narrow - closer.residuals(narrow), nearby])
         scores = survey.weighted(wide, 1).T @ others
         scores /= _standard_errors(wide, narrow, survey)
@@ -70,8 +75,8 @@ class Placebo(NamedTuple):
         # A category has many targets. Only the placebo along their own scores counts.
         z_scores = np.sqrt(by_columns(own**2))
         shrunk, near = (by_columns(own * each) / (z_scores + 1e-9) for each in placebos)
-        shrunk -= _LEAK_SHARE * _leak(fit.smoother, closer) * z_scores
-        near -= _NEAR_NOISE * neighbours.variance() ** 0.5
+        shrunk -= _LEAK_SHARE * _leak(smoother, closer) * z_scores
+        near -= _NEAR_NOISE * neighbours.standard_error
         return cls(_SHRUNK_FACTOR * shrunk.clip(0) + near.clip(0), z_scores)
 
     @property
@@ -80,6 +85,23 @@ class Placebo(NamedTuple):
         allowed = self.z_scores / np.hypot(1, self.allowances)
         is_large = np.minimum(self.allowances, self.z_scores) > _DOUBTFUL
         return is_large & (allowed < _DOUBTFUL)
+
+
+def with_own_placebo(
+    products: Products, x: Array, y: Array, neighbours: Neighbours
+) -> Products:
+    """The products of two views, allowing for their own near placebo.
+
+    The sides may share a missed pattern in their spreads or shapes, and none in their
+    means. ``x`` is (columns, features, n), and ``y`` is (features, n).
+    """
+    nearby = neighbours.survey.weighted(neighbours.means(y.T), 1)
+    placebos = (x.reshape(-1, len(nearby)) @ nearby).reshape(len(x), -1)
+    sums, covariances = (each[:, 0] for each in products)
+    variances = np.vecdot(sums, (covariances @ sums[:, :, None])[:, :, 0])
+    near = np.vecdot(sums, placebos) / np.sqrt(variances + 1e-30)
+    near -= _NEAR_NOISE_OF_VIEWS * neighbours.standard_error
+    return products.allowing_for(_NEAR_FACTOR_OF_VIEWS * near.clip(0))
 
 
 def warn_shared_pattern(names: str) -> None:
@@ -103,15 +125,6 @@ def _leak(smoother: Smoother, closer: Smoother) -> float:
     left = np.pad(1 - first, (0, len(second) - len(first)), constant_values=1)
     n_free = closer.survey.n - closer.effects.n_levels - first.sum()
     return float(left**2 @ second / max(n_free, 1))
-
-
-def _places(fit: Fit) -> Array:
-    """Where rows are compared: Z as the regression stretched it, and the indexes."""
-    indexes = fit.smoother.survey.standardised(fit.indexes)
-    places = np.hstack([fit.points / radius(fit.points), indexes / radius(indexes) / 2])
-    if places.shape[1] > _MOST_DIMENSIONS:
-        places = places @ np.linalg.eigh(places.T @ places)[1][:, -_MOST_DIMENSIONS:]
-    return places.round(5)  # so that equal rows stay equal
 
 
 def _standard_errors(x: Array, y: Array, survey: Survey) -> Array:

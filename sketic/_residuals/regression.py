@@ -14,6 +14,7 @@ surface  A kernel on all the columns, stretched to where the sides change
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -24,13 +25,14 @@ from .._utils.arrays import Array
 from .._views.shapes import blended, cosines, to_unit
 from .basis import Basis
 from .coordinates import Coordinates
-from .kernel import kernel_features, kernel_terms, stretched, weighted_by_effect
+from .kernel import kernel_features, kernel_terms, radius, stretched, weighted_by_effect
+from .neighbours import Neighbours
 from .rules import tree_rules
 from .score_tests import ScoreTests, excess
 from .smoother import Smoother, Term
 
 # The levels and sizes here were set on the tuning set of benchmarks/random_studies.py.
-_MOST_ROUNDS = 6  # a strong pattern hides the weaker ones
+_MOST_ROUNDS = 7  # a strong pattern hides the weaker ones
 _ROUNDS_OF_RESCALING = 3  # later ones change the fit too little to change the scale
 # A false octave costs a degree of freedom or so for each cosine. This level, times the
 # rows for each cosine, keeps that cost near 1% of the rows.
@@ -42,58 +44,83 @@ _LEAST_Z_OF_LEVELS, _LEAST_Z_OF_FIXED_LEVELS = 2.0, 3.0
 # Of a rule on one column; each doubling of the columns adds 2. In noise, the best of
 # all the boxes that a tree tries seldom has more.
 _LEAST_SQUARED_T = 16
-# Degrees of freedom under which a term is dropped. A rule was picked for its t, so it
-# must keep a squared t of 1 / (1 - 0.85), about 7.
-_LEAST_DEGREES, _LEAST_DEGREES_OF_RULE = 0.5, 0.85
+_LEAST_DEGREES, _LEAST_DEGREES_PER_FEATURE = 0.5, 0.03  # about what noise takes
+# A rule was picked for its t, so it must keep a squared t of 1 / (1 - 0.85), about 7.
+_LEAST_DEGREES_OF_RULE = 0.85
+_SHARE_TO_DEEPEN = 0.2  # of its features, that a surface's finest group must be using
+# In twice the log-likelihood, times the root of the rows. A pattern of this size that
+# both sides share moves a z-score by as much, and the next is smaller still.
+_LEAST_GAIN = 0.5
 _N_LINK_COSINES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """The terms that were found. Other columns can be regressed on them too."""
+
     smoother: Smoother
     points: Array  # (n, columns) Z, stretched as the surface is
     indexes: Array  # (n, guides) their fitted means
 
+    @cached_property
+    def links(self) -> list[Term]:
+        survey = self.smoother.survey
+        return [term for index in self.indexes.T for term in link_terms(index, survey)]
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        """Rows are near if they are so in the stretched Z, and in the indexes."""
+        survey = self.smoother.survey
+        indexes = survey.standardised(self.indexes)
+        places = self.points / radius(self.points), indexes / radius(indexes) / 2
+        return Neighbours(np.hstack(places), survey)
+
 
 def regress(
-    basis: Basis, sides: list[Coordinates], may_rescale: bool, coded: tuple = ()
+    basis: Basis, sides: list[Coordinates], may_rescale: bool = True, coded: tuple = ()
 ) -> Fit:
     """Fit the sides' means. ``coded`` has the columns already taken for categories."""
     growth = _Growth(basis, coded)
     smoother = basis.smoother.tuned([side.targets for side in sides], 1)
     least_degrees = np.zeros(len(smoother.variances))
     narrow = [side for side in sides if side.guides_itself and may_rescale]
-    chosen = [side.guides(smoother.residuals) for side in sides]
-    is_tied = np.hstack([ties for _, ties in chosen])
+    # A narrow side's guides are its own targets, so they follow its scale.
+    by_side, ties = zip(
+        *(side.guides(smoother.residuals) for side in sides), strict=True
+    )
+    errors = np.full(1, np.inf)
     for number in range(_MOST_ROUNDS):
         for side in narrow * (number < _ROUNDS_OF_RESCALING):
             side.rescale(smoother.residuals)
-        by_side = [targets for targets, _ in chosen]  # views, which follow the scale
-        guides = np.hstack(by_side)
-        if not guides.size:
+        if not (guides := np.hstack(by_side)).size:
             break
-        tests = ScoreTests(smoother, guides, is_tied)
-        terms = growth.terms(tests, guides, is_first=not number)
+        tests = ScoreTests(smoother, guides, np.hstack(ties))
+        before, errors = errors, np.log(basis.survey.mean(tests.residuals**2) + 1e-30)
+        is_settled = (before - errors).max() * basis.n < _LEAST_GAIN * basis.n**0.5
+        terms = growth.deeper_surface(smoother)
+        if not (is_settled and number >= _ROUNDS_OF_RESCALING):
+            terms = growth.terms(tests, guides, is_first=not number) + terms
         if (number or not terms) and (column := growth.wide_codes(tests)) is not None:
             wider = basis.with_category(growth.codes[column])
             return regress(wider, sides, may_rescale, (*coded, column))
         if not terms:
             break
         smoother = smoother.with_terms(terms)
-        smoother = smoother.tuned(by_side + [tests.log_sizes] * bool(number), 3)
-        is_rule = [len(term.features) == 1 for term in terms]
-        least_degrees = np.append(
-            least_degrees, np.where(is_rule, _LEAST_DEGREES_OF_RULE, _LEAST_DEGREES)
-        )
+        smoother = smoother.tuned([*by_side] + [tests.log_sizes] * bool(number), 3)
+        least_degrees = np.append(least_degrees, list(map(_least_degrees, terms)))
         # In the first round the spreads have had no say, so only rules are dropped.
         is_kept = smoother.degrees >= least_degrees
-        is_kept |= (least_degrees == _LEAST_DEGREES) & (not number)
+        is_kept |= (least_degrees != _LEAST_DEGREES_OF_RULE) & (not number)
+        growth.note_depth(smoother)
         smoother, least_degrees = smoother.with_groups(is_kept), least_degrees[is_kept]
-    if wide := [side for side in sides if not side.guides_itself]:
-        for side in wide * may_rescale:
-            side.rescale(smoother.residuals)
-        smoother = smoother.tuned([side.targets for side in sides], 1)
     return Fit(smoother, growth.points, _indexes(guides, smoother.residuals(guides)))
+
+
+def _least_degrees(term: Term) -> float:
+    """The degrees of freedom under which a term is dropped again."""
+    if (count := len(term.features)) == 1:
+        return _LEAST_DEGREES_OF_RULE
+    return max(_LEAST_DEGREES, _LEAST_DEGREES_PER_FEATURE * count)
 
 
 def _indexes(guides: Array, residuals: Array) -> Array:
@@ -123,6 +150,8 @@ class _Growth:
         self.codes = {c: codes for c, codes in basis.codes.items() if c not in coded}
         self._octaves: set[tuple[int, int]] = set()
         self._lacks_surface = basis.has_interactions
+        self._depth = 0  # how many of the surface's groups have been offered
+        self._finest = 0  # the features in the last of them, while it may be deepened
 
     def terms(self, tests: ScoreTests, guides: Array, is_first: bool) -> list[Term]:
         effects = tests.smoother.effects
@@ -174,10 +203,8 @@ class _Growth:
             squares = squares.reshape(*waves.shape[:2], -1)
             for place, column in enumerate(range(first, first + waves.shape[1])):
                 for octave in basis.octaves(column):
-                    key, gain = (
-                        (column, octave.start),
-                        excess(squares[octave, place], level),
-                    )
+                    key = column, octave.start
+                    gain = excess(squares[octave, place], level)
                     if gain and key not in self._octaves:
                         if all(other != column for other, _ in self._octaves):
                             terms.append(Term(basis.bends(column), 0.1))
@@ -205,7 +232,7 @@ class _Growth:
         basis = self.basis
         probes = [basis.points]
         if basis.points.shape[1] > 2:
-            probes.append(weighted_by_effect(basis, guides - tests.residuals))
+            probes.append(weighted_by_effect(basis, _indexes(guides, tests.residuals)))
         for points in probes if room > 0 else []:
             features = kernel_features(basis, points, min(basis.n // 4, 64) + 1)
             squares = tests.principal_chi_squares(features)
@@ -214,5 +241,23 @@ class _Growth:
                 scales = np.sqrt(guides.std(axis=0) * tests.residuals.std(axis=0))
                 self.points = stretched(basis, guides / (scales + 1e-30))
                 self._lacks_surface = False
-                return kernel_terms(basis, self.points, room)
+                return self._next_depths(2, room)
         return []
+
+    def _next_depths(self, count: int, room: int) -> list[Term]:
+        depths = range(self._depth, self._depth + count)
+        terms, self._depth = (
+            kernel_terms(self.basis, self.points, depths, room),
+            depths.stop,
+        )
+        self._finest = len(terms[-1].features) if terms else 0
+        return terms
+
+    def note_depth(self, smoother: Smoother) -> None:
+        """After a round's tuning, in which any new part of the surface came last."""
+        if smoother.degrees[-1] < _SHARE_TO_DEEPEN * self._finest:
+            self._finest = 0
+
+    def deeper_surface(self, smoother: Smoother) -> list[Term]:
+        room = self.basis.most_features - len(smoother.groups)
+        return self._next_depths(1, room) if self._finest else []

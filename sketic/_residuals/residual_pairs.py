@@ -14,6 +14,7 @@ from .._utils.arrays import Array
 from .._views.view_pairs import Pair
 from .adjusted import Adjusted
 from .coordinates import Batch
+from .placebo import with_own_placebo
 from .products import Products, combined, log_pvalues
 
 Views = dict[str, Array]  # each (features, rows)
@@ -177,12 +178,18 @@ def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
     )
 
 
+def guarded_products(adjusted: Adjusted) -> Multiply:
+    """For p-values: each pair of views allows for its own placebo."""
+    multiply, neighbours = row_products(adjusted), adjusted.fit.neighbours
+    return lambda x, y: with_own_placebo(multiply(x, y), x, y, neighbours)
+
+
 def compared(adjusted: Adjusted) -> Comparison | None:
     """None if nothing is left of a side."""
     x, y = (side.batches for side in adjusted.sides)
     if adjusted.placebo is None:
         return None
-    multiply, allowances = row_products(adjusted), adjusted.placebo.allowances
+    multiply, allowances = guarded_products(adjusted), adjusted.placebo.allowances
     return Comparison.of(x, y, multiply, adjusted.modifiers, allowances)
 
 

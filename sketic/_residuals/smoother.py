@@ -154,7 +154,8 @@ class Smoother:
         variance and the group's degrees of freedom. A test is biased by what *both*
         regressions miss, so each group takes the largest variance that a side asks.
         """
-        if not (len(self.groups) and (sides := [side for side in sides if side.size])):
+        sides = [side for side in sides if side.size]
+        if not (n_steps and sides and len(self.groups)):
             return self
         survey, targets, new = self.survey, self._prepared(np.hstack(sides)), self
         products, squares = self._products(targets), np.square(targets)

@@ -10,10 +10,12 @@ from .._residuals.basis import Basis
 from .._residuals.coordinates import Batch, Coordinates
 from .._residuals.placebo import warn_shared_pattern
 from .._residuals.products import combined
+from .._residuals.regression import Fit, regress
 from .._residuals.residual_pairs import (
     Multiply,
     Views,
     compare,
+    guarded_products,
     row_products,
     shares,
     single_views,
@@ -35,7 +37,7 @@ _PAIRS = [
     ("trend", "bends"),
     ("waves", "trend"),
 ]
-_COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk refits the target
+_COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk retunes the fit
 _FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
 _SPREAD_SHARE = 0.2  # of a number's effect size, about as in plain screening
 
@@ -59,7 +61,13 @@ def screen_residuals(
     chunks = slices(table.width, -(-table.width // count))
     tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
     evidence = Evidence.blank(table.width)
-    results = workers.map("columns", _screen_chunk, tasks, target, basis, level)
+    fit = None
+    if len(tasks) > 1:  # the terms are sought once, on columns from all over the table
+        some = table.take(range(0, table.width, len(tasks)))
+        fit = regress(
+            basis, [Coordinates(each, basis.survey) for each in (some, target)]
+        )
+    results = workers.map("columns", _screen_chunk, tasks, target, basis, fit, level)
     for chunk, (result, _) in zip(chunks, results, strict=True):
         evidence.put(chunk, result)
     doubtful = np.flatnonzero(np.concatenate([flags for _, flags in results]))
@@ -76,11 +84,11 @@ def merits(log_pvalues: Array, scores: Array, level: float) -> Array:
 
 
 def _screen_chunk(
-    table: Columns, target: Columns, basis: Basis, level: float | None
+    table: Columns, target: Columns, basis: Basis, fit: Fit | None, level: float | None
 ) -> tuple[Evidence, Array]:
     """The evidence, and the columns in which a shared pattern may hide an effect."""
     sides = [Coordinates(each, basis.survey) for each in (table, target)]
-    adjusted = adjust(basis, sides)
+    adjusted = adjust(basis, sides, fit=fit)
     evidence, is_doubtful = Evidence.blank(table.width), np.zeros(table.width, bool)
     evidence.varies[sides[0].owners] = True
     if (placebo := adjusted.placebo) is not None:
@@ -104,7 +112,7 @@ def _store_evidence(
     logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
     # Rough p-values take the rows for independent, so clusters get none.
     if level is None or width <= count or adjusted.survey.clusters is not None:
-        _store_log_pvalues(logs, batches, y, allowances, row_products(adjusted))
+        _store_log_pvalues(logs, batches, y, allowances, guarded_products(adjusted))
         return
     _store_log_pvalues(
         logs, batches, y, allowances, row_products(adjusted, is_rough=True)
@@ -116,7 +124,7 @@ def _store_evidence(
             return
         wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
         some = [batch.take(wanted[batch.columns]) for batch in batches]
-        _store_log_pvalues(logs, some, y, allowances, row_products(adjusted))
+        _store_log_pvalues(logs, some, y, allowances, guarded_products(adjusted))
         is_rough, count = is_rough & ~wanted, 2 * count
 
 
