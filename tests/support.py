@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, gamma
 
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
@@ -45,5 +45,22 @@ def take(data, rows):
     return None if data is None else np.asarray(data)[rows]
 
 
-def assert_level(pvalues, level=0.07):
-    assert np.sum(np.array(pvalues) <= 0.05) <= binom.isf(1e-3, len(pvalues), level)
+def assert_level(pvalues):
+    """That p-values under a true null are no smaller than uniform ones.
+
+    It counts those up to 0.05, and takes Fisher's combination, which also sees a single
+    tiny one. From 100 p-values it fails a true level of 0.15 nine times in ten, and a
+    valid test about once in 2,000.
+    """
+    pvalues = np.asarray(pvalues, float).ravel()
+    assert np.sum(pvalues <= 0.05) <= binom.isf(3e-4, len(pvalues), 0.05)
+    assert -np.log(pvalues).sum() <= gamma.isf(3e-4, len(pvalues))
+
+
+def assert_uniform(pvalues):
+    """For a thousand or so: neither too small, nor so large that power is wasted."""
+    assert_level(pvalues)
+    for level in (0.01, 0.05, 0.2, 0.5):
+        count = np.sum(np.asarray(pvalues) <= level)
+        assert count >= binom.ppf(1e-4, len(pvalues), 0.7 * level)
+        assert count <= binom.isf(1e-4, len(pvalues), 1.05 * level)

@@ -64,7 +64,7 @@ CONFOUNDING = {
 @pytest.mark.parametrize("kind", CONFOUNDING)
 def test_level_under_confounding(kind, rng):
     pvalues = []
-    for _ in range(40):
+    for _ in range(100):
         Z = rng.normal(size=(400, 3))
         x, y = (CONFOUNDING[kind](Z, e, rng) for e in rng.normal(size=(2, 400)))
         pvalues.append(fit(x, y, Z).pvalue_)
@@ -74,7 +74,7 @@ def test_level_under_confounding(kind, rng):
 @pytest.mark.parametrize("n_levels", [5, 100])
 def test_level_given_a_category_and_a_number(n_levels, rng):
     pvalues = []
-    for _ in range(40):
+    for _ in range(100):
         site, age = rng.integers(n_levels, size=400), rng.normal(size=400)
         slopes = rng.normal(size=n_levels)[site] if n_levels < 10 else 1
         x, y = (
@@ -266,7 +266,7 @@ class TestRegressor:
     @pytest.mark.parametrize("regressor", [LinearRegression(), DummyRegressor()])
     def test_a_poor_one_keeps_the_level(self, regressor, rng):
         pvalues = []
-        for _ in range(20):
+        for _ in range(60):
             z, u, e = rng.normal(size=(3, 300))
             test = ConditionalTest(regressor).fit((z**2 + u)[:, None], z**2 + e > 1, z)
             pvalues.append(test.pvalue_)
@@ -292,7 +292,7 @@ class TestSurveys:
     @pytest.mark.parametrize("has_given", [False, True])
     def test_weights_undo_selection(self, has_given, rng):
         pvalues = []
-        for _ in range(60):
+        for _ in range(100):
             z, x, y = rng.normal(size=(3, 1500))
             chance = np.where(x * y > 0, 1, 0.1)
             rows = rng.random(1500) < chance
@@ -318,7 +318,7 @@ class TestSurveys:
     @pytest.mark.parametrize("z_of", ["nothing", "rows", "clusters"])
     def test_clusters(self, z_of, rng):
         pvalues = {0: [], 1: []}
-        for slope in [0] * 50 + [1] * 5:
+        for slope in [0] * 100 + [1] * 5:
             groups = np.arange(70).repeat(rng.integers(1, 21, 70))
             z, x, y = (
                 rng.normal(size=(3, len(groups))) + rng.normal(size=(3, 70))[:, groups]

@@ -17,11 +17,11 @@ def fit(X, variables=None, **options):
 @pytest.mark.parametrize("width", [3, 6])
 def test_level_on_mixed_columns(width, rng):
     pvalues = []
-    for seed in range(80):
+    for seed in range(100):
         X = rng.standard_cauchy((40, width))
         X[:, ::2] = X[:, ::2] > 2
         pvalues.append(fit(X, n_permutations=39, random_state=seed).pvalue_)
-    assert_level(pvalues, 0.05)
+    assert_level(pvalues)
 
 
 @pytest.mark.parametrize(

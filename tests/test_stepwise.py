@@ -6,7 +6,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from scipy.stats import false_discovery_control
+from scipy.stats import binom, false_discovery_control
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -187,7 +187,9 @@ class TestConditional:
             automatic().fit(rng.normal(size=(100, 30)), rng.normal(size=100))
             for _ in range(40)
         )
-        assert_level([not kept(selector) for selector in runs], 0.05)
+        assert sum(bool(kept(selector)) for selector in runs) <= binom.isf(
+            1e-3, 40, 0.05
+        )
 
     @pytest.mark.parametrize("k", [0, 1, 6, "all"])
     def test_a_count(self, data, k):

@@ -98,9 +98,7 @@ class TestRanking:
         X = np.char.add("c", rng.integers(80, size=(200, 200)).astype(str))
         blocks = np.arange(200) // 50
         y = np.sort(rng.normal(size=200)) if not has_blocks else rng.normal(blocks)
-        assert_level(
-            screened(X, y, blocks=blocks if has_blocks else None).pvalues_, 0.05
-        )
+        assert_level(screened(X, y, blocks=blocks if has_blocks else None).pvalues_)
 
     @pytest.mark.parametrize("n", [200, 3000])
     def test_a_function_of_a_chosen_column_is_redundant(self, n, rng):
@@ -131,7 +129,7 @@ class TestReadings:
         y = rng.integers(24, size=600)
         X = np.column_stack([rng.normal(y % 2), rng.normal(y / 10)])
         assert screened(X, y).pvalues_.max() < 1e-6
-        assert_level(screened(rng.normal(size=(600, 500)), y).pvalues_, 0.05)
+        assert_level(screened(rng.normal(size=(600, 500)), y).pvalues_)
 
     @pytest.mark.parametrize("hold", [np.asarray, sparse.csc_array])
     def test_mostly_zero(self, hold, rng):
@@ -177,7 +175,7 @@ class TestReadings:
             X, X[:, 0] ** 2 + rng.normal(shift, 0.3), blocks=blocks
         ).pvalues_
         assert pvalues[0] < 1e-3
-        assert_level(pvalues[1:], 0.05)
+        assert_level(pvalues[1:])
 
     @pytest.mark.parametrize("decimals", [0, 2])
     def test_numbers_as_text(self, decimals, rng):

@@ -19,6 +19,7 @@ from support import drawn_orders, take
 
 from sketic import (
     AdaptiveTest,
+    ConditionalTest,
     ETICProjection,
     ETICSelector,
     ETICTest,
@@ -286,3 +287,38 @@ def test_drawn_orders_are_equally_likely(blocks):
     counts = np.unique(moves, axis=0, return_counts=True)[1]
     assert len(counts) == round(np.exp(scheme.log_count))
     assert chisquare(counts).pvalue > 0.001
+
+
+def residual_study(kind, design):
+    """x and y that follow two numbers and a column of this kind, sorted by y."""
+    rng = np.random.default_rng(len(kind))
+    Z = variable("normal", rng).round(1)
+    if kind != "identifier":
+        Z = pd.concat([Z, variable(kind, rng)], axis=1, ignore_index=True)
+    x, y = rng.normal(Z[0] * Z[1] + 2 * (Z[0] > 0), size=(2, N))
+    metadata = {
+        "given": Z,
+        "groups": np.arange(N) % 50 if design == "groups" else None,
+        "sample_weight": rng.uniform(1, 4, N) if design == "weights" else None,
+    }
+    rows = np.argsort(y)
+    X = np.column_stack([x, rng.normal(x) > 1])
+    return X[rows], y[rows], {name: take(each, rows) for name, each in metadata.items()}
+
+
+@pytest.mark.filterwarnings("ignore:The regression on given left a pattern")
+@pytest.mark.parametrize("design", ["plain", "groups", "weights"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_method_of_residuals(kind, design):
+    """It has no permutations, but still no choice may depend on the order of the rows.
+    Which side is X, and a side's sign, may matter little."""
+    X, y, metadata = residual_study(kind, design)
+    moved_X, moved_y, *others = shuffled(X, y, *metadata.values())
+    moved = dict(zip(metadata, others, strict=True))
+    close = partial(assert_allclose, rtol=0.02)
+    first = ConditionalTest().fit(X[:, :1], y, **metadata).pvalue_
+    close(ConditionalTest().fit(moved_X[:, :1], moved_y, **moved).pvalue_, first)
+    for turned in ((y[:, None], X[:, 0]), (-X[:, :1], y)):
+        close(ConditionalTest().fit(*turned, **metadata).pvalue_, first, rtol=0.1)
+    expected = ETICSelector(1).fit(X, y, **metadata).pvalues_
+    close(ETICSelector(1).fit(moved_X, moved_y, **moved).pvalues_, expected)

@@ -44,12 +44,6 @@ class Neighbours:
         found = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         self._own = _symmetric(heights[cell_sites] * (keys[found] == wanted), found)
         self._by_site, self._by_cell = map(summing_matrix, (self._sites, self._cells))
-        cell_sizes = np.bincount(self._cells)
-        total = sizes @ (self._graph**2 @ sizes) - cell_sizes @ (
-            self._own**2 @ cell_sizes
-        )
-        # Of x' W y over that of x' y, for independent noise.
-        self.standard_error = float(np.sqrt(max(total, 0) / survey.n))
 
     def means(self, values: Array) -> Array:
         """``W @ values``. With weights ``D`` it is ``D^-½ W D^½``, so that a weighted

@@ -21,7 +21,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input.blocks import block_sums
-from .._input.survey import Survey
 from .._utils.arrays import Array
 from .neighbours import Neighbours
 from .products import Products
@@ -34,10 +33,11 @@ _SHRUNK_FACTOR = 2.5  # a placebo sees only the coarser part of what was missed
 _LEAK_SHARE = (
     0.75  # of the leak is taken off: where both fits are poor, it is overstated
 )
-_NEAR_NOISE = 1.25  # standard errors of the near placebo, within which it is ignored
+# Noise gives the near placebo a standard deviation of about 0.65. This much is ignored.
+_NEAR_NOISE = 0.8
 # A test has many pairs of views, whose placebos come after the closer fit: they must be
 # clearer, and then stand for more.
-_NEAR_NOISE_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 2.0, 2.0
+_NEAR_NOISE_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 1.3, 2.0
 _DOUBTFUL = 3.0  # an allowance that is this large can hide a plain effect
 
 
@@ -66,7 +66,10 @@ class Placebo(NamedTuple):
         nearby = neighbours.means(narrow)
         others = np.array([narrow, narrow - closer.residuals(narrow), nearby])
         scores = survey.weighted(wide, 1).T @ others
-        scores /= _standard_errors(wide, narrow, survey)
+        # Kish's design effects, for the weights and for the clusters.
+        shared = np.outer(*map(survey.intraclass_correlations, (wide, narrow)))
+        variance = survey.weighted(np.ones(survey.n), 2).sum()
+        scores /= np.sqrt(variance * (1 + survey.n_mates * shared))
         own, *placebos = scores if way == 1 else scores.mT
 
         def by_columns(values: Array) -> Array:
@@ -75,16 +78,16 @@ class Placebo(NamedTuple):
         # A category has many targets. Only the placebo along their own scores counts.
         z_scores = np.sqrt(by_columns(own**2))
         shrunk, near = (by_columns(own * each) / (z_scores + 1e-9) for each in placebos)
-        shrunk -= _LEAK_SHARE * _leak(smoother, closer) * z_scores
-        near -= _NEAR_NOISE * neighbours.standard_error
+        shrunk -= _LEAK_SHARE * _leak(smoother, closer, shared.mean()) * z_scores
+        near -= _NEAR_NOISE
         return cls(_SHRUNK_FACTOR * shrunk.clip(0) + near.clip(0), z_scores)
 
     @property
     def is_doubtful(self) -> Array:
-        """Where a clear correlation is no longer clear after a large allowance."""
+        """Where a large allowance has taken most of a clear correlation."""
         allowed = self.z_scores / np.hypot(1, self.allowances)
         is_large = np.minimum(self.allowances, self.z_scores) > _DOUBTFUL
-        return is_large & (allowed < _DOUBTFUL)
+        return is_large & (allowed < 2 * _DOUBTFUL)
 
 
 def with_own_placebo(
@@ -100,7 +103,7 @@ def with_own_placebo(
     sums, covariances = (each[:, 0] for each in products)
     variances = np.vecdot(sums, (covariances @ sums[:, :, None])[:, :, 0])
     near = np.vecdot(sums, placebos) / np.sqrt(variances + 1e-30)
-    near -= _NEAR_NOISE_OF_VIEWS * neighbours.standard_error
+    near -= _NEAR_NOISE_OF_VIEWS
     return products.allowing_for(_NEAR_FACTOR_OF_VIEWS * near.clip(0))
 
 
@@ -115,23 +118,15 @@ def warn_shared_pattern(names: str) -> None:
     )
 
 
-def _leak(smoother: Smoother, closer: Smoother) -> float:
+def _leak(smoother: Smoother, closer: Smoother, shared: float) -> float:
     """The shrunk placebo of a real effect, as a share of the effect.
 
     It is ``tr(G H G) / tr(G G)``, where ``G`` gives the first fit's residuals and ``H``
-    the closer fit, with each feature taken for one eigenvector of both.
+    the closer fit, with each feature taken for one eigenvector of both. ``shared`` is
+    the intraclass correlation of the products, which features of clusters take more of.
     """
     first, second = smoother.feature_degrees, closer.feature_degrees
     left = np.pad(1 - first, (0, len(second) - len(first)), constant_values=1)
+    second = second * closer.design_effects(np.array([shared]))[:, 0]
     n_free = closer.survey.n - closer.effects.n_levels - first.sum()
     return float(left**2 @ second / max(n_free, 1))
-
-
-def _standard_errors(x: Array, y: Array, survey: Survey) -> Array:
-    """Of the sums of products of independent columns with a variance of 1.
-
-    It takes Kish's design effects for the weights and the clusters.
-    """
-    variance = survey.weighted(np.ones(survey.n), 2).sum()
-    shared = np.outer(*map(survey.intraclass_correlations, (x, y)))
-    return np.sqrt(variance * (1 + survey.n_mates * shared))

@@ -42,7 +42,7 @@ class Smoother:
         self._parts = [np.empty((0, self.survey.n), np.float32)]
         self.gram, self.groups = np.empty((0, 0)), np.empty(0, np.intp)
         self.variances = np.empty(0)  # of each group
-        self._clusterings = np.empty(0)  # of each feature
+        self._clusterings = np.empty(0)  # of each feature: see ``Survey.clustering``
         self._root: Array | None = None
 
     def _prepared(self, values: Array) -> Array:
@@ -122,6 +122,11 @@ class Smoother:
         """Each group's degrees of freedom."""
         return np.bincount(self.groups, self.feature_degrees, len(self.variances))
 
+    def design_effects(self, correlations: Array) -> Array:
+        """How much clusters raise the variance of each feature's coefficient, as
+        (features, targets), for targets with these intraclass correlations."""
+        return 1 + np.outer((self._clusterings - 1).clip(0), correlations)
+
     def restarted(self, sides: list[Array]) -> "Smoother":
         """With first guesses at the variances for other targets, each group alone.
 
@@ -135,7 +140,9 @@ class Smoother:
         starts, counts = self._starts, [side.shape[1] for side in sides if side.size]
         noises = self.survey.weighted(targets**2, 1).sum(axis=0) + 1e-30
         noises /= max(self.survey.n - self.effects.n_levels, 1)
-        sizes = np.add.reduceat(self._products(targets) ** 2, starts) / noises
+        shared = self.survey.intraclass_correlations(targets)
+        noises = noises * self.design_effects(shared)
+        sizes = np.add.reduceat(self._products(targets) ** 2 / noises, starts)
         traces = np.add.reduceat(self.gram.diagonal(), starts)
         squares = np.add.reduceat(np.add.reduceat(self.gram**2, starts), starts, 1)
         squares = squares.diagonal() + 1e-30
@@ -166,7 +173,7 @@ class Smoother:
         n_free = survey.n - self.effects.n_levels
         if survey.clusters is not None:
             shared = survey.intraclass_correlations(self.residuals(np.hstack(sides)))
-            of_clusters += np.outer((self._clusterings - 1).clip(0), shared)
+            of_clusters = self.design_effects(shared)
             taken = self.effects.cluster_leverage[survey.clusters].sum()
             n_free -= shared * max(taken - self.effects.n_levels, 0)
         starts, counts = self._starts, [side.shape[1] for side in sides]
