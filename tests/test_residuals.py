@@ -100,7 +100,7 @@ class TestNeighbours:
         assert 0.7 < matrix.sum() / N < 1.05
 
 
-def plain_pvalue(x, y, leverage, neighbours, allowance, rng):
+def plain_pvalue(x, y, leverage, placebo, rng):
     """Of two (features, n) views, by the formulas in the manual; the tail is drawn."""
     n = len(leverage)
     products = (x[:, None] * y).reshape(-1, n).astype(float)
@@ -115,10 +115,14 @@ def plain_pvalue(x, y, leverage, neighbours, allowance, rng):
     scales = np.sqrt(np.minimum(variances / covariance.diagonal(), 1))
     covariance *= np.outer(scales, scales)
     np.fill_diagonal(covariance, variances)
-    placebo = (x @ neighbours @ y.T).ravel()
-    near = sums @ placebo / np.sqrt(sums @ covariance @ sums)
-    own = 2 * max(near - 1.3, 0)
-    weights = np.linalg.eigvalsh(covariance) * (1 + allowance**2) * (1 + own**2)
+    covariance *= 1 + placebo.allowances[0, 0] ** 2
+    nearby, way = (
+        placebo.neighbours.means(y.T),
+        sums / np.sqrt(sums @ covariance @ sums),
+    )
+    error = max(np.sqrt(way**2 @ (x**2 @ nearby**2).ravel()), 0.65)
+    near = way @ (x @ nearby).ravel() - (1.75 + placebo.extra_margin) * error
+    weights = np.linalg.eigvalsh(covariance) * (1 + (2 * max(near, 0)) ** 2)
     draws = rng.chisquare(1, (100_000, len(weights))) @ weights
     return np.mean(draws >= sums @ sums)
 
@@ -139,8 +143,7 @@ def test_the_p_value_is_that_of_a_plain_computation(slope, rng):
             for side in adjusted.sides
         )
         second["turning"] = second["trend"] * adjusted.modifiers
-        matrix = adjusted.fit.neighbours.means(np.eye(N))
-        rest = adjusted.leverage, matrix, adjusted.placebo.allowances[0, 0], rng
+        rest = adjusted.leverage, adjusted.placebo, rng
         pvalues = [plain_pvalue(first[a], second[b], *rest) for a, b in WEIGHTS]
         cauchy = stats.cauchy.isf(np.clip(pvalues, 0, 0.99)) @ list(WEIGHTS.values())
         assert pvalue == pytest.approx(stats.cauchy.sf(cauchy), rel=0.15)
@@ -318,3 +321,10 @@ def test_a_category_of_many_levels_is_found(rng):
         level, z = rng.integers(200, size=2000), rng.normal(size=2000)
         y = rng.normal(size=200)[level] + z + rng.normal(size=2000)
         assert independence_test(level.astype(str), y, given=z).pvalue < 1e-20
+
+
+def test_a_few_like_rows_do_not_hide_a_plain_effect(rng):
+    """As in a small table of cars, in which the heaviest are one maker's."""
+    z, u, e = np.sort(rng.normal(size=32)), *rng.normal(size=(2, 32))
+    u[26:29] = 3
+    assert independence_test(z + u, z - u + e / 2, given=z).pvalue < 0.01

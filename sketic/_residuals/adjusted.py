@@ -39,7 +39,6 @@ class Adjusted:
     survey: Survey
     leverage: Array  # of each row, or cluster
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
-    fit: Fit
     placebo: Placebo | None  # None if nothing is left of a side
 
 
@@ -58,10 +57,7 @@ def adjust(
     errors = [side.errors(means.residuals) for side in sides]
     # A row that is fitted closely has small residuals on both sides, which would look
     # like dependence between their spreads.
-    studentised, scales = (
-        [each.copy() for each in errors],
-        means.residual_spreads(),
-    )
+    studentised, scales = list(map(np.copy, errors)), means.residual_spreads()
     for side, each in zip(sides, studentised, strict=True):
         each[:, side.untied] /= scales[:, None]
     sizes = list(map(Coordinates.log_sizes, sides, studentised))
@@ -74,9 +70,8 @@ def adjust(
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     placebo = None
     if all(side.batches for side in results):
-        placebo = Placebo.of(
-            means, both, fit.neighbours, errors, [side.owners for side in sides]
-        )
+        owners = [side.owners for side in sides]
+        placebo = Placebo.of(fit, (means, both), errors, owners)
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
     if survey.weights is not None:
         # Heavy rows are fitted more closely, which would take some of their weight.
@@ -84,7 +79,7 @@ def adjust(
             1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
         )
         survey = replace(survey, weights=weights / weights.mean())
-    return Adjusted(results, survey, both.leverage(), modifiers, fit, placebo)
+    return Adjusted(results, survey, both.leverage(), modifiers, placebo)
 
 
 def _for_views(

@@ -16,71 +16,78 @@ the bias as noise of that size: it multiplies every variance by 1 + b².
 """
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.blocks import block_sums
 from .._utils.arrays import Array
 from .neighbours import Neighbours
-from .products import Products
+from .products import Multiply, Products
+from .regression import Fit
 from .smoother import Smoother
 
 _CLIPPED = 5.0  # standard deviations, so that one wild cell cannot decide
-# The next three were set on the tuning set of benchmarks/random_studies.py, as the
-# least that hold the level at 0.001.
+_LEAST_NEAR_ERROR = 0.65  # the near placebo's standard error in normal noise
+# These were set on the tuning set of benchmarks/random_studies.py, as the mildest that
+# hold the level at 0.001.
 _SHRUNK_FACTOR = 2.5  # a placebo sees only the coarser part of what was missed
-_LEAK_SHARE = (
-    0.75  # of the leak is taken off: where both fits are poor, it is overstated
-)
-# Noise gives the near placebo a standard deviation of about 0.65. This much is ignored.
-_NEAR_NOISE = 0.8
-# A test has many pairs of views, whose placebos come after the closer fit: they must be
-# clearer, and then stand for more.
-_NEAR_NOISE_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 1.3, 2.0
+_LEAK_SHARE = 0.75  # that is taken off: a missed pattern swells the leak too
+# The near placebo counts beyond so many of its standard errors. A pair of views must
+# show more, since there are many; as it comes after the closer fit, it counts double.
+_NEAR_MARGIN, _NEAR_MARGIN_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 1.0, 1.75, 2.0
+# A fine pattern seldom comes without a coarser one. So the margin is wider by this much
+# if the fit stayed linear, and by half of it if it added so many degrees of freedom.
+_EXTRA_MARGIN, _HALVING_DEGREES = 2.0, 3.0
 _DOUBTFUL = 3.0  # an allowance that is this large can hide a plain effect
 
 
 class Placebo(NamedTuple):
-    """In standard errors, as (columns of x, columns of y)."""
+    """Its arrays are in standard errors, as (columns of x, columns of y)."""
 
     allowances: Array
     z_scores: Array  # the size of the residuals' own correlation
+    neighbours: Neighbours
+    extra_margin: float
 
     @classmethod
     def of(
         cls,
-        smoother: Smoother,
-        closer: Smoother,
-        neighbours: Neighbours,
+        fit: Fit,
+        smoothers: tuple[Smoother, Smoother],
         errors: list[Array],
         owners: list[Array],
     ) -> "Placebo":
-        """``errors`` has each side's (n, targets) residuals, and ``owners`` the column
-        of each target. ``closer`` is ``smoother`` with smaller penalties."""
-        survey, way = closer.survey, 1 if errors[0].size >= errors[1].size else -1
+        """``errors`` has each side's (n, targets) residuals by the first smoother, and
+        ``owners`` the column of each target. The second has the smaller penalties."""
+        closer, way = smoothers[1], 1 if errors[0].size >= errors[1].size else -1
+        survey = closer.survey
         wide, narrow = (
             survey.standardised(each).clip(-_CLIPPED, _CLIPPED)
             for each in errors[::way]
         )
-        nearby = neighbours.means(narrow)
-        others = np.array([narrow, narrow - closer.residuals(narrow), nearby])
-        scores = survey.weighted(wide, 1).T @ others
         # Kish's design effects, for the weights and for the clusters.
         shared = np.outer(*map(survey.intraclass_correlations, (wide, narrow)))
-        variance = survey.weighted(np.ones(survey.n), 2).sum()
-        scores /= np.sqrt(variance * (1 + survey.n_mates * shared))
-        own, *placebos = scores if way == 1 else scores.mT
+        variances = survey.weighted(np.ones(survey.n), 2).sum()
+        variances *= 1 + survey.n_mates * shared
+        wide, nearby = survey.weighted(wide, 1), fit.neighbours.means(narrow)
+        others = narrow, narrow - closer.residuals(narrow), nearby
+        own, shrunk, near = (wide.T @ each / np.sqrt(variances) for each in others)
+        near_variances = np.square(wide).T @ np.square(nearby) / variances
 
         def by_columns(values: Array) -> Array:
+            values = values if way == 1 else values.T
             return block_sums(block_sums(values, owners[0]).T, owners[1]).T
 
         # A category has many targets. Only the placebo along their own scores counts.
-        z_scores = np.sqrt(by_columns(own**2))
-        shrunk, near = (by_columns(own * each) / (z_scores + 1e-9) for each in placebos)
-        shrunk -= _LEAK_SHARE * _leak(smoother, closer, shared.mean()) * z_scores
-        near -= _NEAR_NOISE
-        return cls(_SHRUNK_FACTOR * shrunk.clip(0) + near.clip(0), z_scores)
+        z_scores = np.sqrt(by_columns(own**2)) + 1e-9
+        shrunk, near = (by_columns(own * each) / z_scores for each in (shrunk, near))
+        shrunk -= _LEAK_SHARE * _leak(*smoothers, shared.mean()) * z_scores
+        extra = _EXTRA_MARGIN / (1 + fit.added_degrees / _HALVING_DEGREES)
+        near_errors = np.sqrt(by_columns(own**2 * near_variances)) / z_scores
+        near -= (_NEAR_MARGIN + extra) * near_errors.clip(_LEAST_NEAR_ERROR)
+        allowances = _SHRUNK_FACTOR * shrunk.clip(0) + near.clip(0)
+        return cls(allowances, z_scores, fit.neighbours, extra)
 
     @property
     def is_doubtful(self) -> Array:
@@ -89,22 +96,42 @@ class Placebo(NamedTuple):
         is_large = np.minimum(self.allowances, self.z_scores) > _DOUBTFUL
         return is_large & (allowed < 2 * _DOUBTFUL)
 
+    def allowing(self, multiply: Multiply, columns: Any = None) -> Multiply:
+        """``multiply`` with the allowances of some pairs of columns, or else of the
+        sides as wholes, and then with each pair of views' own."""
+        allowances = np.sqrt(np.square(self.allowances).mean())
+        if columns is not None:
+            allowances = self.allowances[columns]
 
-def with_own_placebo(
-    products: Products, x: Array, y: Array, neighbours: Neighbours
-) -> Products:
-    """The products of two views, allowing for their own near placebo.
+        def allowed(x: Array, y: Array) -> Products:
+            products = multiply(x, y).allowing_for(allowances)
+            return products.allowing_for(self._of_views(products, x, y))
 
-    The sides may share a missed pattern in their spreads or shapes, and none in their
-    means. ``x`` is (columns, features, n), and ``y`` is (features, n).
-    """
-    nearby = neighbours.survey.weighted(neighbours.means(y.T), 1)
-    placebos = (x.reshape(-1, len(nearby)) @ nearby).reshape(len(x), -1)
-    sums, covariances = (each[:, 0] for each in products)
-    variances = np.vecdot(sums, (covariances @ sums[:, :, None])[:, :, 0])
-    near = np.vecdot(sums, placebos) / np.sqrt(variances + 1e-30)
-    near -= _NEAR_NOISE_OF_VIEWS
-    return products.allowing_for(_NEAR_FACTOR_OF_VIEWS * near.clip(0))
+        return allowed
+
+    def _of_views(self, products: Products, x: Array, y: Array) -> Array:
+        """Each column's allowance from the near placebo of two views, along their sums.
+
+        The sides may share a missed pattern in their spreads or shapes, and none in
+        their means. ``x`` is (columns, features, n), and ``y`` is (features, n).
+        """
+        sums, covariances = (each[:, 0] for each in products)
+        if covariances.ndim == 2:  # rough products, whose p-values may be too small
+            return np.zeros(len(x))
+        nearby = self.neighbours.survey.weighted(self.neighbours.means(y.T), 1)
+        variances = np.vecdot(sums, (covariances @ sums[:, :, None])[:, :, 0])
+        ways = sums / np.sqrt(variances + 1e-30)[:, None]
+        placebos = (x.reshape(-1, len(nearby)) @ nearby).reshape(len(x), -1)
+        near, margin = (
+            np.vecdot(ways, placebos),
+            _NEAR_MARGIN_OF_VIEWS + self.extra_margin,
+        )
+        errors = np.full(len(x), _LEAST_NEAR_ERROR)
+        if (large := near > margin * errors).any():
+            squares = np.square(x[large]) @ np.square(nearby)
+            own = np.vecdot(ways[large] ** 2, squares.reshape(len(squares), -1))
+            errors[large] = np.maximum(errors[large], np.sqrt(own))
+        return _NEAR_FACTOR_OF_VIEWS * (near - margin * errors).clip(0)
 
 
 def warn_shared_pattern(names: str) -> None:
@@ -123,7 +150,7 @@ def _leak(smoother: Smoother, closer: Smoother, shared: float) -> float:
 
     It is ``tr(G H G) / tr(G G)``, where ``G`` gives the first fit's residuals and ``H``
     the closer fit, with each feature taken for one eigenvector of both. ``shared`` is
-    the intraclass correlation of the products, which features of clusters take more of.
+    the intraclass correlation of the sides' products.
     """
     first, second = smoother.feature_degrees, closer.feature_degrees
     left = np.pad(1 - first, (0, len(second) - len(first)), constant_values=1)

@@ -4,7 +4,7 @@ If the sides are independent given Z, each row's products have a mean of 0. Thei
 then near to normal, and its squared norm to a weighted sum of chi-squares.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +72,9 @@ class Products(NamedTuple):
             1 + np.reshape(allowances, (-1, *[1] * (self.covariances.ndim - 1))) ** 2
         )
         return Products(self.sums, self.covariances * factors)
+
+
+Multiply = Callable[[Array, Array], Products]  # of a batch's view and one column's
 
 
 def _row_sums(x: Array, y: Array) -> Array:

@@ -37,6 +37,7 @@ _ROUNDS_OF_RESCALING = 3  # later ones change the fit too little to change the s
 # A false octave costs a degree of freedom or so for each cosine. This level, times the
 # rows for each cosine, keeps that cost near 1% of the rows.
 _CURVE_LEVEL, _MOST_CURVE_LEVEL = 0.001, 0.01
+_BEND_LEVEL = 0.03  # shared by the columns' first octaves: plain bends are common
 _LEVEL = 0.003  # for links and the surface, which are tested a few dozen times
 # Codes with a z-score of 3 would bias a test by about 2, so they are taken readily. As
 # fixed effects they cost a degree of freedom each, and must be clearer.
@@ -61,6 +62,7 @@ class Fit:
     smoother: Smoother
     points: Array  # (n, columns) Z, stretched as the surface is
     indexes: Array  # (n, guides) their fitted means
+    added_degrees: float  # of freedom, in the terms beyond the linear start
 
     @cached_property
     def links(self) -> list[Term]:
@@ -113,7 +115,9 @@ def regress(
         is_kept |= (least_degrees != _LEAST_DEGREES_OF_RULE) & (not number)
         growth.note_depth(smoother)
         smoother, least_degrees = smoother.with_groups(is_kept), least_degrees[is_kept]
-    return Fit(smoother, growth.points, _indexes(guides, smoother.residuals(guides)))
+    indexes = _indexes(guides, smoother.residuals(guides))
+    added = smoother.degrees[len(basis.smoother.variances) :].sum()
+    return Fit(smoother, growth.points, indexes, float(added))
 
 
 def _least_degrees(term: Term) -> float:
@@ -198,13 +202,14 @@ class _Growth:
         basis, terms = self.basis, []
         rows_per_cosine = basis.n / max(basis.n_cosines.sum(), 1)
         level = min(_CURVE_LEVEL * rows_per_cosine, _MOST_CURVE_LEVEL)
+        levels = max(level, _BEND_LEVEL / max(len(basis.n_cosines), 1)), level
         for first, waves in basis.curves():
             squares = tests.chi_squares(waves.reshape(-1, basis.n))
             squares = squares.reshape(*waves.shape[:2], -1)
             for place, column in enumerate(range(first, first + waves.shape[1])):
                 for octave in basis.octaves(column):
                     key = column, octave.start
-                    gain = excess(squares[octave, place], level)
+                    gain = excess(squares[octave, place], levels[bool(octave.start)])
                     if gain and key not in self._octaves:
                         if all(other != column for other, _ in self._octaves):
                             terms.append(Term(basis.bends(column), 0.1))

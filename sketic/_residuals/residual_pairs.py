@@ -1,6 +1,5 @@
 """One p-value from many pairs of views of residuals, and their effect size."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -14,11 +13,10 @@ from .._utils.arrays import Array
 from .._views.view_pairs import Pair
 from .adjusted import Adjusted
 from .coordinates import Batch
-from .placebo import with_own_placebo
-from .products import Products, combined, log_pvalues
+from .placebo import Placebo
+from .products import Multiply, Products, combined, log_pvalues
 
 Views = dict[str, Array]  # each (features, rows)
-Multiply = Callable[[Array, Array], Products]
 
 # Each pair's share of the level, with the most needed first. "turning" is a trend times
 # each column of Z: it sees an effect that changes with Z. With half the level, the
@@ -75,12 +73,11 @@ def _fitted(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 def compare(
-    x: Views, y: Views, multiply: Multiply, pairs: Any = WEIGHTS, allowances: Any = 0
+    x: Views, y: Views, multiply: Multiply, pairs: Any = WEIGHTS
 ) -> tuple[list[Pair], Array]:
     """The pairs that a batch and one column have, and their log p-values."""
     pairs = [pair for pair in pairs if pair[0] in x and pair[1] in y]
-    tests = [multiply(*_fitted(x[a], y[b])).allowing_for(allowances) for a, b in pairs]
-    return pairs, log_pvalues(tests)
+    return pairs, log_pvalues([multiply(*_fitted(x[a], y[b])) for a, b in pairs])
 
 
 def shares(pairs: list[Pair]) -> Array:
@@ -108,21 +105,18 @@ class Comparison:
         y: list[Batch],
         multiply: Multiply,
         modifiers: Any = None,
-        allowances: Any = None,
+        placebo: Placebo | None = None,
     ) -> "Comparison":
-        """``allowances`` for bias are by position: (columns of x, columns of y)."""
-        if allowances is None:
-            allowances = np.zeros(
-                [1 + max(b.columns.max() for b in side) for side in (x, y)]
-            )
+        def allowed(columns: Any = None) -> Multiply:
+            return multiply if placebo is None else placebo.allowing(multiply, columns)
+
         counts = [sum(len(batch.columns) for batch in side) for side in (x, y)]
         count, logs = counts[0] * counts[1], []
         findings: list[Finding] = []
         if count > 1:
             whole = {name: view[None] for name, view in whole_views(x).items()}
             views = _with_turning(whole_views(y), modifiers)
-            typical = np.sqrt(np.square(allowances).mean(keepdims=True))
-            pairs, own = compare(whole, views, multiply, WEIGHTS, typical)
+            pairs, own = compare(whole, views, allowed())
             findings += map(Finding, pairs, [None] * len(pairs), shares(pairs))
             logs += list(own[:, 0])
         wanted = list(WEIGHTS)[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
@@ -133,8 +127,8 @@ class Comparison:
             for position, column in enumerate(batch.columns.tolist()):
                 views = single_views(batch, position, modifiers)
                 for others in wide:
-                    bias = allowances[(others.columns, column)[::way]]
-                    pairs, own = compare(others.views, views, multiply, wanted, bias)
+                    products = allowed((others.columns, column)[::way])
+                    pairs, own = compare(others.views, views, products, wanted)
                     findings += [
                         Finding(
                             _turned(pair, way), (other, column)[::way], share / count
@@ -178,19 +172,13 @@ def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
     )
 
 
-def guarded_products(adjusted: Adjusted) -> Multiply:
-    """For p-values: each pair of views allows for its own placebo."""
-    multiply, neighbours = row_products(adjusted), adjusted.fit.neighbours
-    return lambda x, y: with_own_placebo(multiply(x, y), x, y, neighbours)
-
-
 def compared(adjusted: Adjusted) -> Comparison | None:
     """None if nothing is left of a side."""
     x, y = (side.batches for side in adjusted.sides)
     if adjusted.placebo is None:
         return None
-    multiply, allowances = guarded_products(adjusted), adjusted.placebo.allowances
-    return Comparison.of(x, y, multiply, adjusted.modifiers, allowances)
+    multiply = row_products(adjusted)
+    return Comparison.of(x, y, multiply, adjusted.modifiers, adjusted.placebo)
 
 
 def _turned(pair: Pair, way: int) -> Any:

@@ -8,14 +8,12 @@ from .._input.survey import Survey
 from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Batch, Coordinates
-from .._residuals.placebo import warn_shared_pattern
-from .._residuals.products import combined
+from .._residuals.placebo import Placebo, warn_shared_pattern
+from .._residuals.products import Multiply, combined
 from .._residuals.regression import Fit, regress
 from .._residuals.residual_pairs import (
-    Multiply,
     Views,
     compare,
-    guarded_products,
     row_products,
     shares,
     single_views,
@@ -93,12 +91,12 @@ def _screen_chunk(
     evidence.varies[sides[0].owners] = True
     if (placebo := adjusted.placebo) is not None:
         is_doubtful[: len(placebo.allowances)] = placebo.is_doubtful[:, 0]
-        _store_evidence(evidence, adjusted, placebo.allowances[:, 0], level)
+        _store_evidence(evidence, adjusted, placebo, level)
     return evidence, is_doubtful
 
 
 def _store_evidence(
-    evidence: Evidence, adjusted: Adjusted, allowances: Array, level: float | None
+    evidence: Evidence, adjusted: Adjusted, placebo: Placebo, level: float | None
 ) -> None:
     batches, of_target = (side.batches for side in adjusted.sides)
     width = len(evidence.effects)
@@ -112,11 +110,9 @@ def _store_evidence(
     logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
     # Rough p-values take the rows for independent, so clusters get none.
     if level is None or width <= count or adjusted.survey.clusters is not None:
-        _store_log_pvalues(logs, batches, y, allowances, guarded_products(adjusted))
+        _store_log_pvalues(logs, batches, y, placebo, row_products(adjusted))
         return
-    _store_log_pvalues(
-        logs, batches, y, allowances, row_products(adjusted, is_rough=True)
-    )
+    _store_log_pvalues(logs, batches, y, placebo, row_products(adjusted, is_rough=True))
     is_rough = np.ones(width, bool)
     while True:
         values = merits(logs, evidence.scores, level)
@@ -124,17 +120,18 @@ def _store_evidence(
             return
         wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
         some = [batch.take(wanted[batch.columns]) for batch in batches]
-        _store_log_pvalues(logs, some, y, allowances, guarded_products(adjusted))
+        _store_log_pvalues(logs, some, y, placebo, row_products(adjusted))
         is_rough, count = is_rough & ~wanted, 2 * count
 
 
 def _store_log_pvalues(
-    logs: Array, batches: list[Batch], y: Views, allowances: Array, multiply: Multiply
+    logs: Array, batches: list[Batch], y: Views, placebo: Placebo, multiply: Multiply
 ) -> None:
     least, counts = np.zeros((2, len(logs)))
     for batch in batches:
         if len(own := batch.columns):
-            pairs, by_pair = compare(batch.views, y, multiply, _PAIRS, allowances[own])
+            allowed = placebo.allowing(multiply, (own, 0))
+            pairs, by_pair = compare(batch.views, y, allowed, _PAIRS)
             least[own] = np.minimum(
                 least[own], combined(by_pair[..., 0], shares(pairs))
             )
