@@ -10,14 +10,12 @@ from .._utils.arrays import Array
 from .basis import Basis
 from .coordinates import Batch, Coordinates
 from .determined import determined_columns
-from .placebo import Placebo
+from .placebo import UNDERSMOOTHING, Placebo
 from .regression import Fit, regress
 from .smoother import Smoother, Term
 
 _N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
-# The views' regression divides the tuned penalties by these. A test is hurt far more by
-# bias than by noise, and most by a bias in the means, which every view shares.
-_UNDERSMOOTHING, _UNDERSMOOTHING_OF_SPREADS = 8, 2
+_UNDERSMOOTHING_OF_SPREADS = 2  # less than the means': fewer views share their bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +69,7 @@ def adjust(
     placebo = None
     if all(side.batches for side in results):
         owners = [side.owners for side in sides]
-        placebo = Placebo.of(fit, (means, both), errors, owners)
+        placebo = Placebo.of(fit, means, errors, owners)
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)
     if survey.weights is not None:
         # Heavy rows are fitted more closely, which would take some of their weight.
@@ -92,5 +90,5 @@ def _for_views(
     spreads = means.with_terms(links).restarted(log_sizes).tuned(log_sizes, 2)
     variances = _UNDERSMOOTHING_OF_SPREADS * spreads.variances
     own = variances[: len(means.variances)]
-    np.maximum(own, _UNDERSMOOTHING * means.variances, out=own)
+    np.maximum(own, UNDERSMOOTHING * means.variances, out=own)
     return spreads, spreads.with_variances(variances)

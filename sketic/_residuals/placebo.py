@@ -27,6 +27,9 @@ from .products import Multiply, Products
 from .regression import Fit
 from .smoother import Smoother
 
+# The closer fit divides the tuned penalties by this. A test is hurt far more by bias
+# than by noise, so every view goes through such a fit.
+UNDERSMOOTHING = 8
 _CLIPPED = 5.0  # standard deviations, so that one wild cell cannot decide
 _LEAST_NEAR_ERROR = 0.65  # the near placebo's standard error in normal noise
 # These were set on the tuning set of benchmarks/random_studies.py, as the mildest that
@@ -54,14 +57,14 @@ class Placebo(NamedTuple):
     def of(
         cls,
         fit: Fit,
-        smoothers: tuple[Smoother, Smoother],
+        smoother: Smoother,
         errors: list[Array],
         owners: list[Array],
     ) -> "Placebo":
-        """``errors`` has each side's (n, targets) residuals by the first smoother, and
-        ``owners`` the column of each target. The second has the smaller penalties."""
-        closer, way = smoothers[1], 1 if errors[0].size >= errors[1].size else -1
-        survey = closer.survey
+        """``errors`` has each side's (n, targets) residuals by this smoother, and
+        ``owners`` the column of each target."""
+        closer = smoother.with_variances(UNDERSMOOTHING * smoother.variances)
+        survey, way = smoother.survey, 1 if errors[0].size >= errors[1].size else -1
         wide, narrow = (
             survey.standardised(each).clip(-_CLIPPED, _CLIPPED)
             for each in errors[::way]
@@ -82,7 +85,7 @@ class Placebo(NamedTuple):
         # A category has many targets. Only the placebo along their own scores counts.
         z_scores = np.sqrt(by_columns(own**2)) + 1e-9
         shrunk, near = (by_columns(own * each) / z_scores for each in (shrunk, near))
-        shrunk -= _LEAK_SHARE * _leak(*smoothers, shared.mean()) * z_scores
+        shrunk -= _LEAK_SHARE * _leak(smoother, closer, shared.mean()) * z_scores
         extra = _EXTRA_MARGIN / (1 + fit.added_degrees / _HALVING_DEGREES)
         near_errors = np.sqrt(by_columns(own**2 * near_variances)) / z_scores
         near -= (_NEAR_MARGIN + extra) * near_errors.clip(_LEAST_NEAR_ERROR)
@@ -153,7 +156,6 @@ def _leak(smoother: Smoother, closer: Smoother, shared: float) -> float:
     the intraclass correlation of the sides' products.
     """
     first, second = smoother.feature_degrees, closer.feature_degrees
-    left = np.pad(1 - first, (0, len(second) - len(first)), constant_values=1)
     second = second * closer.design_effects(np.array([shared]))[:, 0]
     n_free = closer.survey.n - closer.effects.n_levels - first.sum()
-    return float(left**2 @ second / max(n_free, 1))
+    return float((1 - first) ** 2 @ second / max(n_free, 1))
