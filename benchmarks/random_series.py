@@ -280,15 +280,19 @@ def draw_study(seed, held_out=False, effect=None):
 
 
 def run(seed, held_out, effect):
-    """The p-value (NaN if refused), whether the lag is right, seconds, the design."""
+    """The p-value (NaN if refused), whether the lag is right, seconds, the design.
+
+    A study that draws a warning counts like any other, and under "warning" too.
+    """
     X, y, max_lag, lag, parts = draw_study(seed, held_out, effect)
     start = time.perf_counter()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         try:
             test = TimeSeriesTest(max_lag, verbose=0).fit(X, y)
         except ValueError:
             return np.nan, False, 0.0, parts
+    parts += [("warning", str(each.message)[:24]) for each in caught]
     return test.pvalue_, test.best_lag_ == lag, time.perf_counter() - start, parts
 
 

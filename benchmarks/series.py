@@ -4,13 +4,13 @@ python benchmarks/series.py [--rows 300] [--samples 1000] [--chickenpox FILE]
 
 DcorrX rejects too often on most of these series. Its power is therefore taken at its
 true level: its statistic must pass the 95th percentile of that on independent series.
+--peer-samples 0 leaves it out, and needs no hyppo.
 """
 
 import argparse
 
 import numpy as np
 import pandas as pd
-from hyppo.time_series import DcorrX
 from joblib import Parallel, delayed
 from measure import seconds
 from scipy.signal import lfilter
@@ -51,6 +51,12 @@ EFFECTS = {
 }
 
 
+def peer_test():
+    from hyppo.time_series import DcorrX
+
+    return DcorrX(max_lag=MAX_LAG)
+
+
 def sample(kind, effect, n, seed):
     shocks, noise = np.random.default_rng(seed).normal(size=(2, n + LAG))
     second = EFFECTS[effect](shocks[:-LAG], noise[LAG:])
@@ -65,9 +71,7 @@ def simulate(kind, effect, n, count, n_peer):
     samples = [sample(kind, effect, n, seed) for seed in seeds]
     tests = [TimeSeriesTest(MAX_LAG).fit(*each) for each in samples]
     # DcorrX pairs its first series with the past of its second.
-    peer = [
-        DcorrX(max_lag=MAX_LAG).statistic(y[:, None], x)[0] for x, y in samples[:n_peer]
-    ]
+    peer = [peer_test().statistic(y[:, None], x)[0] for x, y in samples[:n_peer]]
     pvalues = np.array([test.pvalue_ for test in tests])
     placed = [test.best_lag_ == LAG for test in tests if test.pvalue_ <= 0.05]
     return pvalues, np.mean(placed or 0), np.array(peer)
@@ -97,10 +101,11 @@ def main():
     parser.add_argument("--samples", type=int, default=1000)
     parser.add_argument("--peer-samples", type=int, default=200)
     parser.add_argument("--chickenpox", help="a table of weekly cases by county")
+    parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     cells = [(kind, effect) for kind in KINDS for effect in EFFECTS]
     counts = dict.fromkeys(EFFECTS, given.samples // 10) | {"none": given.samples}
-    results = Parallel(-1)(
+    results = Parallel(given.jobs)(
         delayed(simulate)(*cell, given.rows, counts[cell[1]], given.peer_samples)
         for cell in cells
     )
@@ -121,7 +126,7 @@ def main():
     ours = seconds(lambda: TimeSeriesTest(MAX_LAG).fit(X, y))
     print(f"sketic {ours:.4f} s")
     if given.peer_samples:
-        peer = seconds(lambda: DcorrX(max_lag=MAX_LAG).test(y[:, None], X))
+        peer = seconds(lambda: peer_test().test(y[:, None], X))
         print(f"DcorrX {peer:.2f} s: {peer / ours:.0f} times as long")
 
 

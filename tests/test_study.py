@@ -153,8 +153,13 @@ class TestEveryEntryPoint:
 
 
 @each(SCREENING)
-def test_screening_does_not_refuse_a_time_index(run, rng):
-    assert run(pair("random walk", rng, DAYS)) is not None
+def test_screening_follows_a_time_index_or_refuses_it(run, rng):
+    frame = pair("random walk", rng, DAYS)
+    if run is SCREENING["selector with given"]:
+        with pytest.raises(ValueError, match="The selector follows a time index"):
+            run(frame)
+    else:
+        assert run(frame) is not None
 
 
 def test_short_tables_sorted_by_class_are_not_series(rng):

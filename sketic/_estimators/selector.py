@@ -73,6 +73,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         on all of them together, and so finds those that matter only in combination.
     alpha : float, default=0.05
         For ``"conditional"``: roughly the chance that a step takes any useless column.
+        For series: the false discovery rate of the columns that are ranked first.
     n_resamples : int, default=0
         How many random halves of the rows to select from again, for ``stability_``.
         With ``groups``, they are halves of the clusters.
@@ -195,6 +196,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         column has the test of :class:`ConditionalTest`, and the options of ETIC are not
         used. ``"joint"`` takes only the weights.
 
+        With a pandas time index on which ``y`` is autocorrelated, each column has the
+        p-value of :class:`TimeSeriesTest`. See :ref:`selecting_series`.
+
         A search's own ``groups`` go to its splitter alone. To pass them here too,
         enable metadata routing and call ``set_fit_request(groups=True)``.
         """
@@ -291,7 +295,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         }
         if self.strategy == "conditional" and steps is not None:
             pvalues = self.results_["step_pvalue"] = np.full(table.width, np.nan)
-            pvalues[order[: len(steps)]] = pvalue_from_log(-np.log(10) * steps)
+            if not evidence.as_rows:  # those of series would be far too small
+                pvalues[order[: len(steps)]] = pvalue_from_log(-np.log(10) * steps)
         if stability is not None:
             self.results_["stability"] = stability
         for name, value in (("step_scores_", steps), ("stability_", stability)):

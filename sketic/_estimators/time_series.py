@@ -1,22 +1,19 @@
 """Dependence between two series, at the same time or some steps apart."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from .._input.columns import Columns
-from .._input.study import Study
+from .._input.series import Series, read_series
 from .._input.survey import Survey
-from .._input.time_order import in_time_order
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Side
-from .._residuals.coordinates import Coordinates
 from .._residuals.residual_pairs import Comparison, Effect, effects
-from .._residuals.series.lag_products import lag_products
-from .._residuals.series.past import Past, whiten
+from .._residuals.series.lag_products import LagProducts
+from .._residuals.series.pair import SeriesPair
 from .._utils.checks import check_count, check_positive
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
@@ -34,9 +31,13 @@ from .residual_results import (
 )
 
 _ROWS_PER_LAG = 4
-# Counts with shorter runs of ties are ranked by their residuals, since their own ranks
-# mostly show the season.
-_SHORTEST_RUN = 0.1
+_LARGE_ALLOWANCE = 4  # an effect must then be twice as large to show
+
+
+class _Outcome(NamedTuple):
+    sides: list[Side]
+    products: LagProducts
+    comparison: Comparison | None  # None if nothing is left of a side
 
 
 @documented
@@ -50,7 +51,7 @@ class TimeSeriesTest(BaseTest):
     Parameters
     ----------
     max_lag : int, default=0
-        How many rows one series may lead the other by: at most a quarter of them.
+        How many steps one series may lead the other by: at most a quarter of the rows.
     alpha : float, default=0.05
         The level of ``critical_value_``.
     {memory_limit, verbose}
@@ -66,7 +67,7 @@ class TimeSeriesTest(BaseTest):
         with chance taken out, ``statistic`` (minus the base-10 logarithm of its own
         p-value), ``pvalue`` (adjusted for all the lags) and ``finding``.
     periods_ : tuple of numbers
-        The seasons that were taken out, in rows.
+        The seasons that were taken out, in steps.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``.
     effect_size_, null_effect_size_ : float
@@ -108,26 +109,30 @@ class TimeSeriesTest(BaseTest):
 
         Notes
         -----
-        Rows are equally spaced steps, in the order of a pandas time index if there is
-        one, and otherwise as they come.
+        With a pandas time index on both, ``X`` and ``y`` are paired by date, and may
+        differ in their order, length and missing rows. A step is the index's usual
+        spacing. Without an index, each row is one step after the last.
         """
         refuse_metadata(self, unsupported)
         check_positive("alpha", self.alpha, below=1)
-        tables = self._read(X, y)
+        series = self._read(X, y)
         validate_data(self, X, y, skip_check_array=True)
+        tables = [each.table for each in series]
         lags = np.arange(-self.max_lag, self.max_lag + 1)
-        survey = Survey(len(tables[0]))
-        with watched(self.verbose), blas_threads_for(survey.n):
-            sides, past, comparison = self._compare(tables)
-            self.periods_ = past.periods
+        with watched(self.verbose), blas_threads_for(len(series[0])):
+            pair = SeriesPair.of(series)
+            sides, products, comparison = self._compare(pair)
+            self.periods_ = tuple(
+                int(each.period) if each.period % 1 == 0 else round(each.period, 4)
+                for each in pair.seasons.found
+            )
             names = determined_names(sides, tables)
             cause = "A trend, a season or its own past determines"
             self._void = warn_determined(cause, names, comparison is None)
             sizes, logs, findings = [Effect()] * len(lags), 0.0 * lags, [""] * len(lags)
             if comparison:
-                sizes = effects(
-                    sides[0].batches, sides[1].batches, self._multiply(past), survey
-                )
+                x, y = (side.batches for side in sides)
+                sizes = effects(x, y, products, Survey(pair.n_steps))
                 logs, best = comparison.by_lag, comparison.best_findings
                 findings = [describe(finding, tables) for finding in best]
         overall = comparison.log_pvalue if comparison else 0.0
@@ -142,6 +147,15 @@ class TimeSeriesTest(BaseTest):
         }
         self.best_lag_ = int(lags[row])
         self.statistic_ = store_asymptotic(self, overall, sizes[row])
+        if pair.allowance > _LARGE_ALLOWANCE:
+            warnings.warn(
+                "The seasons are too sharp or too many to fit closely with these rows. "
+                "The p-value allows for what is left of them, but only roughly, and "
+                "the test has little power. Use a longer stretch or longer steps, or "
+                "subtract known seasonal effects first.",
+                UserWarning,
+                stacklevel=2,
+            )
         return self
 
     def score(self, X: Any, y: Any, **unsupported: Any) -> float:
@@ -158,45 +172,35 @@ class TimeSeriesTest(BaseTest):
         """
         self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
-        tables = self._read(X, y)
-        with blas_threads_for(len(tables[0])):
-            return z_score(self._compare(tables)[2])
+        series = self._read(X, y)
+        with blas_threads_for(len(series[0])):
+            return z_score(self._compare(SeriesPair.of(series)).comparison)
 
-    def _read(self, X: Any, y: Any) -> list[Columns]:
+    def _read(self, X: Any, y: Any) -> list[Series]:
         check_count("max_lag", self.max_lag, 0)
         check_positive("memory_limit", self.memory_limit)
         require_table(X)
-        study = Study.read({"X": X, "y": y}, assume="series")
-        tables = in_time_order((X, y), study.tables)
-        n = len(tables[0])
+        series = read_series(X, y, int(self.max_lag))
+        n = min(map(len, series))
         if self.max_lag > n // _ROWS_PER_LAG:
             raise ValueError(
                 f"max_lag must be at most a quarter of the {n} rows, "
                 f"{n // _ROWS_PER_LAG}; got {self.max_lag}."
             )
-        n_bytes = 2 * Coordinates.n_bytes(tables) + 1300 * n + 2e5 * self.max_lag
-        check_memory(n_bytes, self.memory_limit, "Pass fewer columns or lags")
-        return tables
+        n_bytes = SeriesPair.n_bytes(series, int(self.max_lag))
+        check_memory(n_bytes, self.memory_limit, "Pass fewer rows, columns or lags")
+        return series
 
-    def _multiply(self, past: Past) -> Any:
-        return partial(lag_products, max_lag=int(self.max_lag), leverage=past.leverage)
-
-    def _compare(
-        self, tables: list[Columns]
-    ) -> tuple[list[Side], Past, Comparison | None]:
-        sides, past = whiten(
-            [Coordinates(t, Survey(len(t)), _SHORTEST_RUN) for t in tables]
-        )
-        x, y = (side.batches for side in sides)
-        return (
-            sides,
-            past,
-            Comparison.of(x, y, self._multiply(past)) if x and y else None,
-        )
+    def _compare(self, pair: SeriesPair) -> _Outcome:
+        (x, of_x), (y, of_y) = pair.whitened(0), pair.whitened(1)
+        products = pair.products([of_x, of_y], int(self.max_lag))
+        if not (x.batches and y.batches):
+            return _Outcome([x, y], products, None)
+        return _Outcome([x, y], products, Comparison.of(x.batches, y.batches, products))
 
     def _summary_rows(self) -> dict[str, str]:
         seasons = ", ".join(f"{period:.4g}" for period in self.periods_)
-        rows = {"seasons": f"{seasons} rows"} if seasons else {}
+        rows = {"seasons": f"{seasons} steps"} if seasons else {}
         if self._void or not self._rejects:
             return rows | {"finding": self._void or NO_EVIDENCE}
         lag = self.best_lag_

@@ -55,6 +55,7 @@ def profile(
     n_lags: int,
     is_seasonal: bool = False,
     has_trend: bool = False,
+    level: float = _LEVEL,
 ) -> Profile:
     """The autocorrelations of each column about the means of its ``pieces`` of rows.
 
@@ -62,7 +63,7 @@ def profile(
     ``has_trend`` adds a slope along the rows that all the pieces share.
     """
     n, centred = len(features), _Centred(features, pieces)
-    lags, level = range(1, n_lags + 1), _LEVEL / features.shape[1]
+    lags, level = range(1, n_lags + 1), level / features.shape[1]
     if is_seasonal:  # Ljung and Box's test, over the first lag, the first few, and all
         totals = np.cumsum([centred.at(lag)[1] ** 2 for lag in lags], axis=0)
         counts = np.array([1, min(_FIRST_FEW, n_lags), n_lags])

@@ -51,7 +51,9 @@ def check_exchangeable(study: "Study", regression: "Regression | None") -> None:
         if _Look(study, regression, study.time.argsort(), is_seasonal=True).suspects():
             raise ValueError(
                 "These are series: they have a time index and are autocorrelated, "
-                f"{_FALSE_LINKS}. Use TimeSeriesTest."
+                f"{_FALSE_LINKS}. Use TimeSeriesTest. The selector follows a time "
+                "index too, with one row for each time, and without given, blocks or "
+                "sample_weight."
             )
         return
     if study.panel is not None:

@@ -9,14 +9,14 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .blocks import check_permutable, is_constant_within, read_blocks
+from .calendar import time_index
 from .columns import Columns
-from .dependent_rows import check_exchangeable, is_timed
+from .dependent_rows import check_exchangeable
 from .given import cells_of, read_given
 from .indexes import PANEL_RECIPE, check_same_order, read_panel
 from .readers import read_beside, read_columns
 from .repeats import warn_if_repeated
 from .survey import Survey
-from .time_order import time_index
 
 # What the caller's p-values assume of the rows. A score has no p-value to protect.
 Assumption = Literal["independent", "series", "series if timed", "nothing"]
@@ -108,7 +108,7 @@ class Study:
         if assume in ("nothing", "series") or self.survey.clusters is not None:
             return
         warn_if_repeated([*self.tables, self.given][: None if self.given.width else -1])
-        if assume == "independent" or not is_timed(self):
+        if assume == "independent" or not self.is_one_series:
             check_exchangeable(self, regression)
 
     @property
@@ -118,6 +118,13 @@ class Study:
     @property
     def target(self) -> Columns:
         return self.tables[1]
+
+    @property
+    def is_one_series(self) -> bool:
+        """Whether each row has a time of its own, and nothing else is known of it."""
+        if self.time is None or self.blocks is not None or self.needs_regression:
+            return False
+        return self.time.is_unique and not self.time.hasnans
 
     @property
     def needs_regression(self) -> bool:

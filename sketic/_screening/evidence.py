@@ -23,6 +23,8 @@ class Evidence:
     varies: Array
     converged: bool = True
     n_iter: int = 1
+    # If the rest is of series, what the same columns say as independent rows.
+    as_rows: "Evidence | None" = None
 
     @classmethod
     def blank(cls, *shape: int) -> "Evidence":

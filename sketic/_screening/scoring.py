@@ -23,6 +23,7 @@ from .readings import (
 )
 from .residual_screen import screen_residuals
 from .screen import screen
+from .series_screen import follows_time, screen_series, warn_untested
 
 BANDWIDTH_X = 0.25  # the most accurate of 0.04 to 1 in benchmarks/selection.py
 # A wide kernel still tells all classes apart, but would hide a number's spread.
@@ -51,6 +52,29 @@ class Scorer:
     def __call__(self, study: Study) -> tuple[Evidence, Columns]:
         """The evidence, and the target in the reading that its effect sizes are of."""
         readings = target_readings(study.target, self.target, self.instead)
+        as_rows, target = self._of_rows(study, readings)
+        if not study.is_one_series:
+            return as_rows, target
+        # The series test reads each target in one way, the likelier.
+        likeliest = {each.owner: each.column for each in reversed(readings)}
+        columns = [likeliest[owner] for owner in sorted(likeliest)]
+        if not any(follows_time(study, column) for column in columns):
+            return as_rows, target
+        evidence = screen_series(study, columns, self.workers)
+        # A count of columns to keep is filled from ``as_rows``, so it loses none.
+        if self.named.get("fdr") or "k" not in self.named:
+            warn_untested(study.table, as_rows.varies & ~evidence.varies)
+        return replace(
+            as_rows,
+            log_pvalues=evidence.log_pvalues,
+            effects=evidence.effects,
+            chi_squares=evidence.chi_squares,
+            as_rows=as_rows,
+        ), target
+
+    def _of_rows(
+        self, study: Study, readings: list[Reading]
+    ) -> tuple[Evidence, Columns]:
         if study.blocks is None and not study.needs_regression:
             study = study.with_table(study.table.compact())
         evidence, quick = self._by_reading(study, readings), self.without_solving()

@@ -44,10 +44,14 @@ class Strategy:
         workers = self.scorer.workers
         steps = None
         converged = True
-        keys = [
-            -tied_levels(key, 1e-6) for key in (evidence.statistics, evidence.scores)
-        ]
-        order = _put_first(kept, np.lexsort(keys))
+        # Series have p-values of their own, but only "marginal" chooses by those.
+        as_rows = evidence.as_rows or evidence
+        order = _ranked(as_rows)
+        if evidence.as_rows and self.name == "marginal":
+            best = _ranked(evidence)
+            is_found = corrected(evidence.pvalues, "fdr") <= (self.fdr or self.alpha)
+            order = _put_first(best[is_found[best]], order)
+        order = _put_first(kept, order)
         if self.fdr is not None:
             is_accepted = corrected(evidence.pvalues, "fdr") <= self.fdr
             is_accepted[kept] = True
@@ -57,7 +61,7 @@ class Strategy:
             chosen, steps, converged = pick_nonredundant(
                 study.table,
                 order,
-                evidence.scores,
+                as_rows.scores,
                 k,
                 len(kept),
                 study.blocks,
@@ -65,11 +69,17 @@ class Strategy:
             )
             order = _put_first(chosen, order)
         elif self.name == "conditional":
+            if evidence.as_rows and self.k is None:
+                raise ValueError(
+                    "k='auto' stops by p-values that need independent rows, but y has "
+                    "a time index and is autocorrelated. Pass a number for k, or use "
+                    "fdr with strategy='marginal'."
+                )
             search = Stepwise(
                 study, target, self.alpha, len(kept), workers, kept.tolist()
             )
             with progress(self.k or study.table.width, "steps") as advance:
-                search.run(evidence, self.k, advance)
+                search.run(as_rows, self.k, advance)
             order = _put_first(np.array(search.chosen, np.intp), order)
             k = len(search.chosen) if self.k is None else k
             logs = np.array([search.entries.get(column, 0) for column in order[:k]])
@@ -108,6 +118,11 @@ def _of_half(
     half = rng.permutation(study.survey.n_units)[number % 2 :: 2]
     result = strategy.select(study.take_rows(np.flatnonzero(np.isin(units, half))))
     return result.order[: result.k], result.evidence.converged
+
+
+def _ranked(evidence: Evidence) -> Array:
+    keys = evidence.statistics, evidence.scores
+    return np.lexsort([-tied_levels(key, 1e-6) for key in keys])
 
 
 def _put_first(first: Array, order: Array) -> Array:
