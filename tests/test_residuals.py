@@ -121,7 +121,7 @@ def plain_pvalue(x, y, leverage, placebo, rng):
         sums / np.sqrt(sums @ covariance @ sums),
     )
     error = max(np.sqrt(way**2 @ (x**2 @ nearby**2).ravel()), 0.65)
-    near = way @ (x @ nearby).ravel() - (1.75 + placebo.extra_margin) * error
+    near = way @ (x @ nearby).ravel() - (1.5 + placebo.extra_margin) * error
     weights = np.linalg.eigvalsh(covariance) * (1 + (2 * max(near, 0)) ** 2)
     draws = rng.chisquare(1, (100_000, len(weights))) @ weights
     return np.mean(draws >= sums @ sums)

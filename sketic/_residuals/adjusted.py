@@ -15,7 +15,6 @@ from .regression import Fit, regress
 from .smoother import Smoother, Term
 
 _N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
-_UNDERSMOOTHING_OF_SPREADS = 2  # less than the means': fewer views share their bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +87,7 @@ def _for_views(
     Both may also use each index, through which a spread or a shape often follows Z.
     """
     spreads = means.with_terms(links).restarted(log_sizes).tuned(log_sizes, 2)
-    variances = _UNDERSMOOTHING_OF_SPREADS * spreads.variances
+    variances = spreads.variances.copy()
     own = variances[: len(means.variances)]
     np.maximum(own, UNDERSMOOTHING * means.variances, out=own)
     return spreads, spreads.with_variances(variances)

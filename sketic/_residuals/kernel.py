@@ -13,7 +13,7 @@ _DEPTHS = 0, 16, 64, 192, 512  # centres between two of these share a penalty
 _RADIUS = 1.5  # of Z's points about their mean, in the kernel's length scales
 _JITTER = 1e-5  # of the kernel's height, so that its features are accurate in float32
 # The pilot fits that find the stretch need only the broad shape.
-_N_PILOT_CENTRES, _MOST_PILOT_ROWS, _PILOT_PENALTY, _N_PILOTS = 96, 3000, 0.03, 3
+_N_PILOT_CENTRES, _MOST_PILOT_ROWS, _PILOT_PENALTY, _N_PILOTS = 96, 3000, 0.3, 3
 _LEAST_STRETCH = 0.003  # squared, over the largest: a pilot may miss a direction
 
 

@@ -29,19 +29,19 @@ from .smoother import Smoother
 
 # The closer fit divides the tuned penalties by this. A test is hurt far more by bias
 # than by noise, so every view goes through such a fit.
-UNDERSMOOTHING = 8
+UNDERSMOOTHING = 16
 _CLIPPED = 5.0  # standard deviations, so that one wild cell cannot decide
 _LEAST_NEAR_ERROR = 0.65  # the near placebo's standard error in normal noise
 # These were set on the tuning set of benchmarks/random_studies.py, as the mildest that
 # hold the level at 0.001.
-_SHRUNK_FACTOR = 2.5  # a placebo sees only the coarser part of what was missed
+_SHRUNK_FACTOR = 2.0  # a placebo sees only the coarser part of what was missed
 _LEAK_SHARE = 0.75  # that is taken off: a missed pattern swells the leak too
 # The near placebo counts beyond so many of its standard errors. A pair of views must
 # show more, since there are many; as it comes after the closer fit, it counts double.
-_NEAR_MARGIN, _NEAR_MARGIN_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 1.0, 1.75, 2.0
+_NEAR_MARGIN, _NEAR_MARGIN_OF_VIEWS, _NEAR_FACTOR_OF_VIEWS = 0.75, 1.5, 2.0
 # A fine pattern seldom comes without a coarser one. So the margin is wider by this much
 # if the fit stayed linear, and by half of it if it added so many degrees of freedom.
-_EXTRA_MARGIN, _HALVING_DEGREES = 2.0, 3.0
+_EXTRA_MARGIN, _HALVING_DEGREES = 2.5, 5.0
 _DOUBTFUL = 3.0  # an allowance that is this large can hide a plain effect
 
 

@@ -38,14 +38,15 @@ _ROUNDS_OF_RESCALING = 3  # later ones change the fit too little to change the s
 # rows for each cosine, keeps that cost near 1% of the rows.
 _CURVE_LEVEL, _MOST_CURVE_LEVEL = 0.001, 0.01
 _BEND_LEVEL = 0.03  # shared by the columns' first octaves: plain bends are common
-_LEVEL = 0.003  # for links and the surface, which are tested a few dozen times
+# For links and the surface. A false one is mostly tuned away; a missed one is a bias.
+_LEVEL = 0.02
 # Codes with a z-score of 3 would bias a test by about 2, so they are taken readily. As
 # fixed effects they cost a degree of freedom each, and must be clearer.
 _LEAST_Z_OF_LEVELS, _LEAST_Z_OF_FIXED_LEVELS = 2.0, 3.0
 # Of a rule on one column; each doubling of the columns adds 2. In noise, the best of
 # all the boxes that a tree tries seldom has more.
 _LEAST_SQUARED_T = 16
-_LEAST_DEGREES, _LEAST_DEGREES_PER_FEATURE = 0.5, 0.03  # about what noise takes
+_LEAST_DEGREES, _LEAST_DEGREES_PER_FEATURE = 1.0, 0.06  # about what noise takes
 # A rule was picked for its t, so it must keep a squared t of 1 / (1 - 0.85), about 7.
 _LEAST_DEGREES_OF_RULE = 0.85
 _SHARE_TO_DEEPEN = 0.2  # of its features, that a surface's finest group must be using
