@@ -46,7 +46,8 @@ class TimeSeriesTest(BaseTest):
     """Test whether two series are related, beyond their trends, seasons and own pasts.
 
     Pass the series as they are. It takes those out of each, and looks for dependence of
-    any shape between what is left, at each lag.
+    any shape between what is left, at each lag. With a pandas time index it pairs them
+    by date, and takes its steps and seasons from the calendar.
 
     Parameters
     ----------

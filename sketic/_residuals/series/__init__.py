@@ -9,7 +9,7 @@ squared norm of
 
 over the steps at which both have a row. Under the null S(k) is near to normal with mean
 0. The pairs of views and the lags are combined by the Cauchy rule. With only the trends
-this is the test of L. Haugh (1976), on ranks.
+this is the cross-correlation test of prewhitened series, on ranks.
 
 =================  =====================================================================
 pair.py            The steps below in order, from two series to their views on one grid
