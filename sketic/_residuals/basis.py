@@ -30,8 +30,11 @@ _MOST_COSINE_CELLS = 2e8  # each round computes them anew: about a second
 _MOST_LEVELS_TO_MIX = 32  # of a category, to enter distances and trees
 _MOST_FEATURES = 4000  # a step of tuning is cubic in them: about a second
 _MOST_CROSSED_LEVELS = 10_000  # their Gram matrix is dense: 800 MB
-_FEWEST_SPARE_FEATURES = 200  # the memory limit must leave room for so many more
-_BYTES_PER_CELL = 6  # a feature in float32, and its share of the copies
+# Bytes for each row: of the views and residuals, and of a feature with its copies.
+_BYTES_PER_ROW, _BYTES_PER_FEATURE = 1000, 10
+# Added to the linear start: the memory limit must leave room for the fewest, and the
+# most bound the time, as do so many cells.
+_ADDED_FEATURES, _MOST_ADDED_CELLS = (100, 1000), 3e8
 
 
 class Basis:
@@ -80,11 +83,13 @@ class Basis:
             raise ValueError(
                 f"given needs {count + n_crossed} features, which is too many. {cure}."
             )
-        per_feature, fixed = _BYTES_PER_CELL * self.n, 24 * n_crossed**2
-        least = fixed + per_feature * (3 * count + _FEWEST_SPARE_FEATURES)
+        fixed = _BYTES_PER_ROW * self.n + 24 * n_crossed**2
+        per_feature, start = _BYTES_PER_FEATURE * self.n, 4 * count  # Z's other scales
+        least = fixed + per_feature * (start + _ADDED_FEATURES[0] * bool(count))
         check_memory(least, self._memory_limit, cure)
-        room = (self._memory_limit * GIB - fixed) / per_feature - 2 * count
-        self.most_features = int(min(room, count + 1000, 2e8 / self.n + count + 100))
+        room = (self._memory_limit * GIB - fixed) / per_feature - start
+        most = np.clip(_MOST_ADDED_CELLS / self.n, *_ADDED_FEATURES)
+        self.most_features = int(count + min(room, most))
 
     def with_category(self, codes: Array) -> "Basis":
         given = self._given.beside(Columns.of_codes(codes))

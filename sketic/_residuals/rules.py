@@ -8,7 +8,9 @@ from .basis import Basis
 
 _MOST_ROWS = 30_000  # that a tree sees; it places a threshold to one row in so many
 _LEAF_COUNTS = 6, 40  # between them, 0.4 times the root of the rows
-_MOST_LEAF_CELLS = 1e7  # leaves times rows: three rules a leaf then take 120 MB
+_FEATURES_PER_LEAF = (
+    20  # of the memory's room; its three rules are copied several times
+)
 
 
 def tree_rules(basis: Basis, targets: Array) -> Array:
@@ -22,7 +24,7 @@ def tree_rules(basis: Basis, targets: Array) -> Array:
         return np.empty((0, basis.n), np.float32)
     rows = basis.spaced_rows(_MOST_ROWS)
     n_leaves = np.clip(
-        min(0.4 * basis.n**0.5, _MOST_LEAF_CELLS / basis.n), *_LEAF_COUNTS
+        min(0.4 * basis.n**0.5, basis.most_features / _FEATURES_PER_LEAF), *_LEAF_COUNTS
     )
     tree = DecisionTreeRegressor(
         max_leaf_nodes=int(n_leaves), min_samples_leaf=2, random_state=0
