@@ -14,22 +14,22 @@ from sketic.datasets import load_chickenpox
 from sketic.plot import LagProfileDisplay
 
 cases = load_chickenpox(as_frame=True).frame
-cases[["BUDAPEST", "PEST", "BARANYA"]].head()
+cases[["BUDAPEST", "PEST", "ZALA"]].head()
 
 # %%
-# The test takes out the trend, the season and each county's own past. Baranya, in the
-# far south, is there to compare.
+# The test takes out the trend, the season and each county's own past. Zala, in the
+# far west, is there to compare.
 
 figure, axes = plt.subplot_mosaic(
-    [["cases", "cases"], ["PEST", "BARANYA"]], figsize=(10, 6.5), layout="constrained"
+    [["cases", "cases"], ["PEST", "ZALA"]], figsize=(10, 6.5), layout="constrained"
 )
-for county in ("BUDAPEST", "PEST", "BARANYA"):
+for county in ("BUDAPEST", "PEST", "ZALA"):
     axes["cases"].plot(cases[county], linewidth=0.8, label=county.title())
 axes["cases"].set(xlabel="week", ylabel="cases")
 axes["cases"].legend(ncols=3)
 
 tests = {}
-for county in ("PEST", "BARANYA"):
+for county in ("PEST", "ZALA"):
     test = tests[county] = TimeSeriesTest(max_lag=4).fit(
         cases[["BUDAPEST"]], cases[county]
     )
@@ -38,17 +38,17 @@ for county in ("PEST", "BARANYA"):
     axes[county].set_title(
         f"{county.title()}: correlation {correlation:.2f}, p = {test.pvalue_:.2g}"
     )
-axes["BARANYA"].set_ylim(axes["PEST"].get_ylim())
+axes["ZALA"].set_ylim(axes["PEST"].get_ylim())
 plt.show()
 
 # %%
 # Only the neighbour shares more than the season, and it does so in the same week. For a
 # paper:
 
-near, far = tests["PEST"], tests["BARANYA"]
+near, far = tests["PEST"], tests["ZALA"]
 print(
     f"Beyond trend, season ({near.periods_[0]:.0f} weeks) and each county's own past, "
     f"weekly cases in Pest\ndepended on those in Budapest (p = {near.pvalue_:.0e} over "
     f"lags of up to 4 weeks; clearest at lag {near.best_lag_}).\nThere was no such "
-    f"evidence for Baranya (p = {far.pvalue_:.2f})."
+    f"evidence for Zala (p = {far.pvalue_:.2f})."
 )
