@@ -119,16 +119,6 @@ class Coordinates:
     def raw(self) -> Array:
         return self.survey.standardised(tamed(self.values))
 
-    def choose_scale(self, raw: Array, residuals: Residuals) -> None:
-        """Keep normal scores or take the values, whichever fit better."""
-        reach, scores = max(int(len(raw) ** 0.5 / 2), 1), self.numbers
-        ordered = np.sort([raw.T, scores.T])
-        steps = np.log(ordered[..., reach:] - ordered[..., :-reach] + 1e-9).mean(axis=2)
-        errors = self.survey.mean(residuals(np.hstack([raw, scores])) ** 2)
-        likelihoods = steps - np.log(errors.reshape(2, -1) + 1e-30) / 2
-        is_raw = (likelihoods[0] > likelihoods[1] + 1e-9) & ~self.is_tied
-        scores[:, is_raw] = raw[:, is_raw]
-
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
         """The untied numbers as (4, n, columns): normal scores, winsorised values,

@@ -103,7 +103,9 @@ def _store_evidence(
     y = single_views(of_target[0], 0, adjusted.modifiers)
     for batch in batches:  # a number with gaps is in two: its values, and its gaps
         own = batch.columns
-        effects, n_modes = _explained(batch, y, adjusted.survey, adjusted.leverage)
+        effects, n_modes = explained_shares(
+            batch, y, adjusted.survey, adjusted.leverage
+        )
         evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
         evidence.chi_squares[own] = evidence.effects[own] * n_modes * adjusted.survey.n
     evidence.statistics[:] = evidence.effects
@@ -139,7 +141,7 @@ def _store_log_pvalues(
     logs[counts > 0] = (least + np.log(counts.clip(1))).clip(max=0)[counts > 0]
 
 
-def _explained(
+def explained_shares(
     batch: Batch, y: Views, survey: Survey, leverage: Array
 ) -> tuple[Array, float]:
     """The share of what is left of the target that each column explains, and how many

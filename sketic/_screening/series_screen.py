@@ -22,7 +22,7 @@ from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .evidence import Evidence
-from .residual_screen import _explained
+from .residual_screen import explained_shares
 
 _FEWEST_ROWS, _N_LAGS = 20, 24  # in which autocorrelation can show, and that are tried
 # For the target to count as a series. Higher than for a refusal, since independent rows
@@ -93,7 +93,7 @@ def _screen_chunk(
         pairs, logs = compare(batch.views, y, products)
         logs = combined(logs[..., 0], shares(pairs))
         evidence.log_pvalues[own] = np.minimum(evidence.log_pvalues[own], logs)
-        effects, n_modes = _explained(batch, y, survey, leverage)
+        effects, n_modes = explained_shares(batch, y, survey, leverage)
         evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
         evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
         counts[own] += 1
