@@ -36,11 +36,15 @@ class Adjusted:
     survey: Survey
     leverage: Array  # of each row, or cluster
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
-    placebo: Placebo | None  # None if nothing is left of a side
+    placebo: Placebo | None
 
 
 def adjust(
-    basis: Basis, sides: list[Coordinates], offsets: Any = None, fit: Fit | None = None
+    basis: Basis,
+    sides: list[Coordinates],
+    offsets: Any = None,
+    fit: Fit | None = None,
+    has_placebo: bool = True,
 ) -> Adjusted:
     """``offsets`` has another regression's predictions for each side. ``fit`` has terms
     that were found for other columns, if they are to serve these too."""
@@ -66,7 +70,7 @@ def adjust(
         )
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     placebo = None
-    if all(side.batches for side in results):
+    if has_placebo and all(side.batches for side in results):
         owners = [side.owners for side in sides]
         placebo = Placebo.of(fit, means, errors, owners)
     modifiers = basis.linear.clip(-1.5, 1.5).T.astype(np.float32)

@@ -32,7 +32,7 @@ from .score_tests import ScoreTests, excess
 from .smoother import Smoother, Term
 
 # The levels and sizes here were set on the tuning set of benchmarks/random_studies.py.
-_MOST_ROUNDS = 7  # a strong pattern hides the weaker ones
+_MOST_ROUNDS, _QUICK_ROUNDS = 7, 2  # a strong pattern hides the weaker ones
 _ROUNDS_OF_RESCALING = 3  # later ones change the fit too little to change the scale
 # A false octave costs a degree of freedom or so for each cosine. This level, times the
 # rows for each cosine, keeps that cost near 1% of the rows.
@@ -80,10 +80,18 @@ class Fit:
 
 
 def regress(
-    basis: Basis, sides: list[Coordinates], may_rescale: bool = True, coded: tuple = ()
+    basis: Basis,
+    sides: list[Coordinates],
+    may_rescale: bool = True,
+    *,
+    is_quick: bool = False,
+    coded: tuple = (),
 ) -> Fit:
-    """Fit the sides' means. ``coded`` has the columns already taken for categories."""
-    growth = _Growth(basis, coded)
+    """Fit the sides' means. ``coded`` has the columns already taken for categories.
+
+    ``is_quick`` stops after the broad patterns, and takes no numbers for codes.
+    """
+    growth = _Growth(basis, tuple(basis.codes) if is_quick else coded)
     smoother = basis.smoother.tuned([side.targets for side in sides], 1)
     least_degrees = np.zeros(len(smoother.variances))
     narrow = [side for side in sides if side.guides_itself and may_rescale]
@@ -92,7 +100,7 @@ def regress(
         *(side.guides(smoother.residuals) for side in sides), strict=True
     )
     errors = np.full(1, np.inf)
-    for number in range(_MOST_ROUNDS):
+    for number in range(_QUICK_ROUNDS if is_quick else _MOST_ROUNDS):
         for side in narrow * (number < _ROUNDS_OF_RESCALING):
             side.rescale(smoother.residuals)
         if not (guides := np.hstack(by_side)).size:
@@ -105,7 +113,7 @@ def regress(
             terms = growth.terms(tests, guides, is_first=not number) + terms
         if (number or not terms) and (column := growth.wide_codes(tests)) is not None:
             wider = basis.with_category(growth.codes[column])
-            return regress(wider, sides, may_rescale, (*coded, column))
+            return regress(wider, sides, may_rescale, coded=(*coded, column))
         if not terms:
             break
         smoother = smoother.with_terms(terms)

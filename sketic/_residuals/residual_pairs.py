@@ -175,7 +175,7 @@ def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
 def compared(adjusted: Adjusted) -> Comparison | None:
     """None if nothing is left of a side."""
     x, y = (side.batches for side in adjusted.sides)
-    if adjusted.placebo is None:
+    if not (x and y):
         return None
     multiply = row_products(adjusted)
     return Comparison.of(x, y, multiply, adjusted.modifiers, adjusted.placebo)

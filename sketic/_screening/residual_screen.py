@@ -1,5 +1,8 @@
 """Every column against a target, given Z: the conditional test in batches."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from .._etic.effect_size import less_chance
@@ -47,9 +50,12 @@ def screen_residuals(
     basis: Basis,
     workers: Workers,
     level: float | None = None,
+    fit: Fit | None = None,
+    has_placebo: bool = True,
 ) -> Evidence:
     """``target`` is one column. With a ``level``, only the column that is best by
-    ``merits`` is sure to have a valid p-value: the others' may be too small."""
+    ``merits`` is sure to have a valid p-value: the others' may be too small.
+    ``fit`` and ``has_placebo`` are those of ``adjust``."""
     cells = np.clip(
         _COLUMNS_PER_FIT * len(table),
         limits.BATCH_ELEMENTS / 2,
@@ -59,17 +65,20 @@ def screen_residuals(
     chunks = slices(table.width, -(-table.width // count))
     tasks = [table.take(range(chunk.start, chunk.stop)) for chunk in chunks]
     evidence = Evidence.blank(table.width)
-    fit = None
-    if len(tasks) > 1:  # the terms are sought once, on columns from all over the table
+    is_final = fit is None  # else it is one step of many, and has no warning to give
+    if is_final and len(tasks) > 1:
+        # The terms are sought once, on columns from all over the table.
         some = table.take(range(0, table.width, len(tasks)))
         fit = regress(
             basis, [Coordinates(each, basis.survey) for each in (some, target)]
         )
-    results = workers.map("columns", _screen_chunk, tasks, target, basis, fit, level)
+    regression = partial(adjust, basis, fit=fit, has_placebo=has_placebo)
+    shared = target, basis.survey, regression, level
+    results = workers.map("columns", _screen_chunk, tasks, *shared)
     for chunk, (result, _) in zip(chunks, results, strict=True):
         evidence.put(chunk, result)
     doubtful = np.flatnonzero(np.concatenate([flags for _, flags in results]))
-    if level is None and len(doubtful):
+    if is_final and len(doubtful):
         others = f", or {len(doubtful) - 1} more," * (len(doubtful) > 1)
         warn_shared_pattern(f"{table.describe(int(doubtful[0]))}{others} and y")
     return evidence
@@ -82,24 +91,29 @@ def merits(log_pvalues: Array, scores: Array, level: float) -> Array:
 
 
 def _screen_chunk(
-    table: Columns, target: Columns, basis: Basis, fit: Fit | None, level: float | None
+    table: Columns,
+    target: Columns,
+    survey: Survey,
+    regression: Callable[[list[Coordinates]], Adjusted],
+    level: float | None,
 ) -> tuple[Evidence, Array]:
     """The evidence, and the columns in which a shared pattern may hide an effect."""
-    sides = [Coordinates(each, basis.survey) for each in (table, target)]
-    adjusted = adjust(basis, sides, fit=fit)
+    sides = [Coordinates(each, survey) for each in (table, target)]
+    adjusted = regression(sides)
     evidence, is_doubtful = Evidence.blank(table.width), np.zeros(table.width, bool)
     evidence.varies[sides[0].owners] = True
     if (placebo := adjusted.placebo) is not None:
         is_doubtful[: len(placebo.allowances)] = placebo.is_doubtful[:, 0]
-        _store_evidence(evidence, adjusted, placebo, level)
+    if all(side.batches for side in adjusted.sides):
+        _store_evidence(evidence, adjusted, level)
     return evidence, is_doubtful
 
 
 def _store_evidence(
-    evidence: Evidence, adjusted: Adjusted, placebo: Placebo, level: float | None
+    evidence: Evidence, adjusted: Adjusted, level: float | None
 ) -> None:
     batches, of_target = (side.batches for side in adjusted.sides)
-    width = len(evidence.effects)
+    width, placebo = len(evidence.effects), adjusted.placebo
     y = single_views(of_target[0], 0, adjusted.modifiers)
     for batch in batches:  # a number with gaps is in two: its values, and its gaps
         own = batch.columns
@@ -127,12 +141,16 @@ def _store_evidence(
 
 
 def _store_log_pvalues(
-    logs: Array, batches: list[Batch], y: Views, placebo: Placebo, multiply: Multiply
+    logs: Array,
+    batches: list[Batch],
+    y: Views,
+    placebo: Placebo | None,
+    multiply: Multiply,
 ) -> None:
     least, counts = np.zeros((2, len(logs)))
     for batch in batches:
         if len(own := batch.columns):
-            allowed = placebo.allowing(multiply, (own, 0))
+            allowed = placebo.allowing(multiply, (own, 0)) if placebo else multiply
             pairs, by_pair = compare(batch.views, y, allowed, _PAIRS)
             least[own] = np.minimum(
                 least[own], combined(by_pair[..., 0], shares(pairs))

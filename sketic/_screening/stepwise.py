@@ -8,6 +8,8 @@ import numpy as np
 
 from .._input.columns import Columns
 from .._input.study import Study
+from .._residuals.coordinates import Coordinates
+from .._residuals.regression import regress
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .evidence import Evidence
@@ -56,10 +58,13 @@ class Stepwise:
         table, basis = self.study.table.take(columns), basis_of(self.study, given)
         count = self.target.width
         level = self._level if count == 1 else None  # else no one column leads in all
-        results = [
-            screen_residuals(table, target, basis, self.workers, level)
-            for target in (self.target.take([owner]) for owner in range(count))
-        ]
+        # A column that shares a pattern with y which the fit on those chosen missed
+        # helps to predict y. Only a pattern of the user's ``given`` must not count.
+        has_placebo, results = bool(self.study.given.width), []
+        for target in (self.target.take([owner]) for owner in range(count)):
+            fit = regress(basis, [Coordinates(target, basis.survey)], is_quick=True)
+            plan = basis, self.workers, level, fit, has_placebo
+            results.append(screen_residuals(table, target, *plan))
         logs = np.min([each.log_pvalues for each in results], axis=0) + np.log(count)
         return logs.clip(max=0), np.max([each.scores for each in results], axis=0)
 
