@@ -310,15 +310,17 @@ def residual_study(kind, design):
 @pytest.mark.parametrize("design", ["plain", "groups", "weights"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_method_of_residuals(kind, design):
-    """It has no permutations, but still no choice may depend on the order of the rows.
-    Which side is X, and a side's sign, may matter little."""
+    """It has no permutations, but still no choice may depend on the order of the rows,
+    or on a side's sign."""
     X, y, metadata = residual_study(kind, design)
     moved_X, moved_y, *others = shuffled(X, y, *metadata.values())
     moved = dict(zip(metadata, others, strict=True))
     close = partial(assert_allclose, rtol=0.02)
     first = ConditionalTest().fit(X[:, :1], y, **metadata).pvalue_
     close(ConditionalTest().fit(moved_X[:, :1], moved_y, **moved).pvalue_, first)
-    for turned in ((y[:, None], X[:, 0]), (-X[:, :1], y)):
-        close(ConditionalTest().fit(*turned, **metadata).pvalue_, first, rtol=0.1)
+    close(ConditionalTest().fit(-X[:, :1], y, **metadata).pvalue_, first)
+    # The near placebo's margin is measured on y's neighbours, so it is not symmetric.
+    turned = ConditionalTest().fit(y[:, None], X[:, 0], **metadata).pvalue_
+    assert first / 2 < turned < 2 * first
     expected = ETICSelector(1).fit(X, y, **metadata).pvalues_
     close(ETICSelector(1).fit(moved_X, moved_y, **moved).pvalues_, expected)

@@ -230,7 +230,13 @@ def _is_sorted_label(values: Array, categorical: Array) -> Array:
     """
     n_runs = 1 + np.count_nonzero(np.diff(values, axis=0), axis=0)
     n_levels = n_distinct(values)
-    return (categorical | (n_levels <= _MOST_CLASSES)) & (n_runs <= 2 * n_levels)
+    return (categorical | (n_levels <= _most_classes(len(values)))) & (
+        n_runs <= 2 * n_levels
+    )
+
+
+def _most_classes(n: int) -> int:
+    return min(n // _ROWS_PER_CLASS, _MOST_CLASSES)
 
 
 def _most_pieces(columns: list[Array]) -> int:
@@ -239,6 +245,6 @@ def _most_pieces(columns: list[Array]) -> int:
     A column that repeats its value in many runs describes clusters, however large.
     """
     n = len(columns[0])
-    classes = min(n // _ROWS_PER_CLASS, _MOST_CLASSES)
+    classes = _most_classes(n)
     repeats = any(np.mean(each[1:] == each[:-1]) > _MOSTLY for each in columns)
     return classes if repeats else max(classes, n // _ROWS_PER_SITE)

@@ -143,7 +143,7 @@ def log_pvalues(tests: Sequence[Products]) -> Array:
 
 
 def _spectra(covariances: Array, values: Array) -> Array:
-    """Their eigenvalues. Outside the tail, many may as well be equal: only their sum
+    """Their eigenvalues. Outside the tails, many may as well be equal: only their sum
     and that of their squares count there."""
     if covariances.ndim == 3:
         return covariances
@@ -153,7 +153,7 @@ def _spectra(covariances: Array, values: Array) -> Array:
     totals, squares = flat[..., :: size + 1].sum(axis=2), np.vecdot(flat, flat)
     counts = (totals**2 / squares)[..., None]
     spectra = totals[..., None] / counts * (counts - np.arange(size)).clip(0, 1)
-    is_needed = (values > totals + np.sqrt(2 * squares)) | (counts[..., 0] < 10)
+    is_needed = (np.abs(values - totals) > np.sqrt(2 * squares)) | (counts[..., 0] < 10)
     spectra[is_needed] = np.linalg.eigvalsh(covariances[is_needed])
     return spectra
 
