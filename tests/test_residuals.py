@@ -328,3 +328,10 @@ def test_a_few_like_rows_do_not_hide_a_plain_effect(rng):
     z, u, e = np.sort(rng.normal(size=32)), *rng.normal(size=(2, 32))
     u[26:29] = 3
     assert independence_test(z + u, z - u + e / 2, given=z).pvalue < 0.01
+
+
+def test_numbers_are_no_codes_where_the_levels_would_be_too_many(rng):
+    site, income = rng.integers(13_000, size=(2, 50_000))
+    given = Columns(np.c_[site, income] * 1.0, np.array([True, False]), "given")
+    assert not Basis(given, Survey(50_000)).codes
+    assert list(Basis(given.take([1]), Survey(50_000)).codes) == [0]

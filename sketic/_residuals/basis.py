@@ -69,9 +69,8 @@ class Basis:
         lines = survey.standardised(to_unit(self.numbers)).T
         terms = [Term(lines, 1.0)] * bool(width)
         terms += [Term(flags[:, owners == owner].T, 1.0) for owner in np.unique(owners)]
-        self.has_interactions = (
-            width + len(np.unique(owners)) > 1 < self.points.shape[1]
-        )
+        n_columns = width + len(np.unique(owners))
+        self.has_interactions = n_columns > 1 and self.points.shape[1] > 1
         self.smoother = Smoother(FixedEffects(categories, survey)).with_terms(terms)
 
     def _check_size(self, count: int, categories: list[Array]) -> None:
@@ -152,7 +151,14 @@ class Basis:
     def codes(self) -> dict[int, Array]:
         """The columns that may hold the codes of a category, numbered from 0: whole
         numbers, of which each is in two rows on average."""
-        most = (self.n - self.smoother.effects.n_levels) / 2
+        effects = self.smoother.effects
+        most = (self.n - effects.n_levels) / 2
+        # One more category must not take the fixed effects past their limit.
+        counts = [int(codes.max()) + 1 for codes in effects.categories]
+        if sum(counts) > _MOST_CROSSED_LEVELS:
+            most = min(
+                most, max(_MOST_CROSSED_LEVELS - sum(counts[1:]), limits.MOST_LEVELS)
+            )
         return {
             column: np.unique(values, return_inverse=True)[1]
             for column, values in enumerate(self.numbers.T)
