@@ -35,7 +35,7 @@ def read_series(X: Any, y: Any, max_lag: int) -> list[Series]:
     studies = [Study.read(one, assume="series") for one in ({"X": X}, {"y": y})]
     indexes = _comparable(*(_checked(study.time) for study in studies))
     _check_overlap(*indexes)
-    everything = indexes[0].union(indexes[1]).sort_values()
+    everything = indexes[0].append(indexes[1]).unique().sort_values()
     calendar, pair = Calendar.of_index(everything, max_lag), []
     for study, index in zip(studies, indexes, strict=True):
         order = index.argsort()
@@ -81,7 +81,8 @@ def _comparable(first: Any, second: Any) -> tuple[Any, Any]:
 
 
 def _check_overlap(first: Any, second: Any) -> None:
-    count = len(first.intersection(second))
+    # Not ``intersection``: pandas 3.0 matches daily ranges that are hours apart.
+    count = int(first.isin(second).sum())
     if count < min(_FEWEST_COMMON_TIMES, len(first), len(second)):
         raise ValueError(
             f"X and y are paired by their time indexes, which have only {count} times "
