@@ -1,6 +1,7 @@
 """TimeSeriesTest's level and power, where every study has a design drawn at random.
 
 python benchmarks/random_series.py [--nulls 2000] [--effects 500] [--held-out]
+    [--seed 0]
 
 The two series of a null study share their calendar (trend, seasons, closed times and
 missing rows) and nothing else. In the others the shocks of x act on those of y at
@@ -314,12 +315,14 @@ def main():
     parser.add_argument("--nulls", type=int, default=2000)
     parser.add_argument("--effects", type=int, default=500)
     parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first study")
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     effects = [list(EFFECTS)[seed % len(EFFECTS)] for seed in range(given.effects)]
     nulls, others = (
         Parallel(given.jobs)(
-            delayed(run)(seed, given.held_out, kind) for seed, kind in enumerate(kinds)
+            delayed(run)(seed, given.held_out, kind)
+            for seed, kind in enumerate(kinds, given.seed)
         )
         for kinds in ([None] * given.nulls, effects)
     )

@@ -275,6 +275,7 @@ HARD = {
     "nearly determined": shared(lambda Z: np.sin(3 * Z[:, 0]), 400, 1, 0.001),
     "steep with little noise": shared(lambda Z: np.exp(Z[:, 0]), 400, 1, 0.01),
     "maximum of five": shared(lambda Z: 2 * Z.max(axis=1), 400, 5, 0.5),
+    "bend in a sum of ten": shared(lambda Z: np.abs(Z.sum(axis=1)) * 0.7, 100, 10, 1),
     "sign of a product": shared(lambda Z: np.sign(Z.prod(axis=1)), 400, 2, 0.5),
     "curved edge": shared(lambda Z: 2 * (Z[:, 1] > np.sin(2 * Z[:, 0])), 400, 2, 0.5),
     "sites as whole numbers": sites(500, [150], pd.DataFrame),
@@ -314,6 +315,18 @@ def test_a_cluster_trial_is_found(rng):
             treated[groups], y, given=size[groups], groups=groups
         )
         assert result.pvalue < 1e-4
+
+
+def test_heavy_rows_with_large_values_hide_no_effect(rng):
+    """Rows with a large x y are sampled ten times less often."""
+    found = 0
+    for z, x, e in rng.normal(size=(40, 3, 2000)):
+        y = e + 0.4 * x
+        weights = 1 + 4.5 * (x * y).clip(0, 2)
+        rows = np.flatnonzero(rng.random(2000) * weights < 1)[:400]
+        x, y, z, weights = (each[rows] for each in (x + z**2, y + z**2, z, weights))
+        found += independence_test(x, y, given=z, sample_weight=weights).pvalue < 0.05
+    assert found >= 27
 
 
 def test_a_category_of_many_levels_is_found(rng):

@@ -17,5 +17,6 @@ def read_study(variables: Mapping[str, Any], **arguments: Any) -> Study:
 
 def _residuals(study: Study) -> list[Array]:
     sides = [Coordinates(table, study.survey) for table in study.tables]
-    adjusted = adjust(Basis(study.given, study.survey, study.blocks), sides)
+    basis = Basis(study.given, study.survey, study.blocks)
+    adjusted = adjust(basis, sides, has_placebo=False)
     return [side.errors for side in adjusted.sides]

@@ -15,6 +15,7 @@ _JITTER = 1e-5  # of the kernel's height, so that its features are accurate in f
 # The pilot fits that find the stretch need only the broad shape.
 _N_PILOT_CENTRES, _MOST_PILOT_ROWS, _PILOT_PENALTY, _N_PILOTS = 96, 3000, 0.3, 3
 _LEAST_STRETCH = 0.003  # squared, over the largest: a pilot may miss a direction
+_WHITENING_RIDGE = 0.1  # so that rare flags and collinear columns are not blown up
 
 
 def _distances(centres: Array, points: Array) -> Array:
@@ -84,21 +85,38 @@ def weighted_by_effect(basis: Basis, fits: Array) -> Array:
     )
 
 
-def stretched(basis: Basis, targets: Array) -> Array:
+def principal_hessians(basis: Basis, residuals: Array) -> tuple[Array, Array]:
+    """The directions of Z in which each of some (n, count) residuals bends most.
+
+    They are the eigenvectors of ``Σ r z z'`` for whitened z, which is the mean Hessian
+    of r where z is normal (Li's principal Hessian directions). Returns the squares of
+    the points along each first direction, as (count, n), and stretches that favour
+    each direction by its squared eigenvalue, as (count, columns, columns).
+    """
+    sizes, axes = np.linalg.eigh(basis.points.T @ basis.points / basis.n)
+    whitening = axes / np.sqrt(sizes.clip(0) + _WHITENING_RIDGE)
+    white = (basis.points @ whitening).astype(np.float32)
+    sizes, axes = np.linalg.eigh([white.T * each @ white for each in residuals.T])
+    sizes = np.abs(sizes) / (np.abs(sizes).max(axis=1, keepdims=True) + 1e-30)
+    firsts = axes[np.arange(len(axes)), :, sizes.argmax(axis=1)]
+    stretches = whitening @ (axes * np.sqrt(sizes[:, None] ** 4 + _LEAST_STRETCH))
+    return np.square(firsts @ white.T), stretches
+
+
+def stretched(basis: Basis, targets: Array, stretch: Array) -> Array:
     """Z's points, stretched in the directions in which (n, count) targets change.
 
-    A kernel ridge regression is fitted, and the mean outer product of its gradients
-    becomes the next fit's metric. So the kernel spends its centres on the few columns,
-    or sums of columns, that matter.
+    A kernel ridge regression is fitted with a first (columns, columns) ``stretch``, and
+    the mean outer product of its gradients becomes the next fit's metric. So the kernel
+    spends its centres on the few columns, or sums of columns, that matter.
     """
     rows = basis.spaced_rows(_MOST_PILOT_ROWS)
     points, targets = basis.points[rows], targets[rows]
     centres = basis.points[
         basis.distinct_rows[: min(_N_PILOT_CENTRES, basis.n // 3 + 1)]
     ]
-    stretch = np.eye(points.shape[1])
     for _ in range(_N_PILOTS):
-        stretch *= _RADIUS / radius(points @ stretch)
+        stretch = stretch * (_RADIUS / radius(points @ stretch))
         own, others = points @ stretch, centres @ stretch
         distances = _distances(others, own)
         decays = np.exp(-distances)

@@ -74,6 +74,8 @@ class Placebo(NamedTuple):
         variances = survey.weighted(np.ones(survey.n), 2).sum()
         variances *= 1 + survey.n_mates * shared
         wide, nearby = survey.weighted(wide, 1), fit.neighbours.means(narrow)
+        if survey.weights is not None:  # the heavy rows may have the large products
+            variances = np.maximum(variances, np.square(wide).T @ np.square(narrow))
         others = narrow, narrow - closer.residuals(narrow), nearby
         own, shrunk, near = (wide.T @ each / np.sqrt(variances) for each in others)
         near_variances = np.square(wide).T @ np.square(nearby) / variances

@@ -25,7 +25,14 @@ from .._utils.arrays import Array
 from .._views.shapes import blended, cosines, to_unit
 from .basis import Basis
 from .coordinates import Coordinates
-from .kernel import kernel_features, kernel_terms, radius, stretched, weighted_by_effect
+from .kernel import (
+    kernel_features,
+    kernel_terms,
+    principal_hessians,
+    radius,
+    stretched,
+    weighted_by_effect,
+)
 from .neighbours import Neighbours
 from .rules import tree_rules
 from .score_tests import ScoreTests, excess
@@ -54,6 +61,8 @@ _SHARE_TO_DEEPEN = 0.2  # of its features, that a surface's finest group must be
 # both sides share moves a z-score by as much, and the next is smaller still.
 _LEAST_GAIN = 0.5
 _N_LINK_COSINES = 8
+_HESSIAN_MARGIN = 1.0  # over the largest eigenvalue of noise, which seldom passes it
+_MOST_COLUMNS_FOR_HESSIAN = 200  # its time grows as their square
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +140,7 @@ def regress(
 
 def _least_degrees(term: Term) -> float:
     """The degrees of freedom under which a term is dropped again."""
-    if (count := len(term.features)) == 1:
+    if (count := len(term.features)) == 1:  # a rule
         return _LEAST_DEGREES_OF_RULE
     return max(_LEAST_DEGREES, _LEAST_DEGREES_PER_FEATURE * count)
 
@@ -241,22 +250,37 @@ class _Growth:
         return options[np.argmax(gains)] if any(gains) else []
 
     def _surface(self, tests: ScoreTests, guides: Array, room: int) -> list[Term]:
-        """A small kernel asks whether there is one. It is not stretched, since a
-        stretch that is fitted to the same rows always finds something."""
-        basis = self.basis
+        if room <= 0 or (start := self._first_stretch(tests, guides)) is None:
+            return []
+        # The guide with less noise says more of the directions.
+        scales = np.sqrt(guides.std(axis=0) * tests.residuals.std(axis=0))
+        self.points = stretched(self.basis, guides / (scales + 1e-30), start)
+        self._lacks_surface = False
+        return self._next_depths(2, room)
+
+    def _first_stretch(self, tests: ScoreTests, guides: Array) -> Array | None:
+        """Where the search for the surface's stretch starts; None if no surface shows.
+
+        A surface shows as a bend along one direction, or to a small kernel. That kernel
+        is not stretched: a stretch fitted to the same rows always finds something.
+        """
+        basis, width = self.basis, self.basis.points.shape[1]
+        if 2 < width <= _MOST_COLUMNS_FOR_HESSIAN:
+            squares, stretches = principal_hessians(basis, tests.shared)
+            # In noise the largest eigenvalue is near 2 √width (Wigner's semicircle),
+            # and the squared t of its direction is half of its square.
+            least = (2 * width**0.5 + _HESSIAN_MARGIN) ** 2 / 2
+            if chosen := tests.forward_selection(squares, least):
+                return stretches[chosen[0]]
         probes = [basis.points]
-        if basis.points.shape[1] > 2:
+        if width > 2:
             probes.append(weighted_by_effect(basis, _indexes(guides, tests.residuals)))
-        for points in probes if room > 0 else []:
+        for points in probes:
             features = kernel_features(basis, points, min(basis.n // 4, 64) + 1)
             squares = tests.principal_chi_squares(features)
             if any(excess(squares[:count], _LEVEL) for count in (5, 20, 64)):
-                # The guide with less noise says more of the directions.
-                scales = np.sqrt(guides.std(axis=0) * tests.residuals.std(axis=0))
-                self.points = stretched(basis, guides / (scales + 1e-30))
-                self._lacks_surface = False
-                return self._next_depths(2, room)
-        return []
+                return np.eye(width)
+        return None
 
     def _next_depths(self, count: int, room: int) -> list[Term]:
         depths = range(self._depth, self._depth + count)

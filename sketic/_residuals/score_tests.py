@@ -41,14 +41,22 @@ class ScoreTests:
         self._free_share = max(n_free, 1) / survey.n
         self._correlations = survey.intraclass_correlations(tested)
 
+    @property
+    def shared(self) -> Array:
+        """The weighted sum and difference of the first and last guides' patterns, as
+        (n, 2). A pattern that both sides have is clearest in one of them."""
+        return self._weighted[:, -2:]
+
     def _variances(self, features: Array) -> Array:
         """Of each feature's sum of products with each residual, if it is noise."""
         weighted = self.survey.weighted(features.T, 1)
         squares = np.vecdot(weighted.T, weighted.T)[:, None].astype(float)
         variances = squares.repeat(len(self._is_tied), axis=1)
-        if self._is_tied.any():  # a rare value's few rows hold most of the variance
-            own = np.square(features) @ np.square(self._weighted[:, self._is_tied])
-            variances[:, self._is_tied] = np.maximum(squares, own)
+        # A few rows may hold most of the variance: a rare value's, or the heavy ones.
+        is_uneven = self._is_tied | (self.survey.weights is not None)
+        if is_uneven.any():
+            own = np.square(features) @ np.square(self._weighted[:, is_uneven])
+            variances[:, is_uneven] = np.maximum(squares, own)
         clusterings = (self.survey.clustering(weighted) - 1).clip(0)
         return variances * (1 + np.outer(clusterings, self._correlations)) + _ROUNDING
 

@@ -1,6 +1,6 @@
 """Every column against a target, given Z: the conditional test in batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,7 @@ from .._utils import limits
 from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
+from .._views.view_pairs import Pair
 from .evidence import Evidence
 
 # Thousands of columns cannot afford the pairs with the most products.
@@ -115,20 +116,14 @@ def _store_evidence(
     batches, of_target = (side.batches for side in adjusted.sides)
     width, placebo = len(evidence.effects), adjusted.placebo
     y = single_views(of_target[0], 0, adjusted.modifiers)
-    for batch in batches:  # a number with gaps is in two: its values, and its gaps
-        own = batch.columns
-        effects, n_modes = explained_shares(
-            batch, y, adjusted.survey, adjusted.leverage
-        )
-        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
-        evidence.chi_squares[own] = evidence.effects[own] * n_modes * adjusted.survey.n
+    store_effects(evidence, batches, y, adjusted.survey, adjusted.leverage)
     evidence.statistics[:] = evidence.effects
     logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
     # Rough p-values take the rows for independent, so clusters get none.
     if level is None or width <= count or adjusted.survey.clusters is not None:
-        _store_log_pvalues(logs, batches, y, placebo, row_products(adjusted))
+        store_log_pvalues(logs, batches, y, placebo, row_products(adjusted))
         return
-    _store_log_pvalues(logs, batches, y, placebo, row_products(adjusted, is_rough=True))
+    store_log_pvalues(logs, batches, y, placebo, row_products(adjusted, is_rough=True))
     is_rough = np.ones(width, bool)
     while True:
         values = merits(logs, evidence.scores, level)
@@ -136,22 +131,44 @@ def _store_evidence(
             return
         wanted = is_rough & (values >= np.sort(values[is_rough])[-count:][0])
         some = [batch.take(wanted[batch.columns]) for batch in batches]
-        _store_log_pvalues(logs, some, y, placebo, row_products(adjusted))
+        store_log_pvalues(logs, some, y, placebo, row_products(adjusted))
         is_rough, count = is_rough & ~wanted, 2 * count
 
 
-def _store_log_pvalues(
+def store_effects(
+    evidence: Evidence,
+    batches: list[Batch],
+    y: Views,
+    survey: Survey,
+    leverage: Array,
+    n_rows: int | None = None,
+) -> None:
+    """A number with missing values is in two batches, whose effect sizes add: one has
+    its values, and one where they are missing. ``n_rows`` is for series, whose survey
+    has a row for every step."""
+    for batch in batches:
+        own = batch.columns
+        effects, n_modes = _explained_shares(batch, y, survey, leverage)
+        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
+        evidence.chi_squares[own] = (
+            evidence.effects[own] * n_modes * (n_rows or survey.n)
+        )
+
+
+def store_log_pvalues(
     logs: Array,
     batches: list[Batch],
     y: Views,
     placebo: Placebo | None,
     multiply: Multiply,
+    wanted: Iterable[Pair] = _PAIRS,
 ) -> None:
+    """A column in two batches gets twice the smaller of its p-values (Bonferroni)."""
     least, counts = np.zeros((2, len(logs)))
     for batch in batches:
         if len(own := batch.columns):
             allowed = placebo.allowing(multiply, (own, 0)) if placebo else multiply
-            pairs, by_pair = compare(batch.views, y, allowed, _PAIRS)
+            pairs, by_pair = compare(batch.views, y, allowed, wanted)
             least[own] = np.minimum(
                 least[own], combined(by_pair[..., 0], shares(pairs))
             )
@@ -159,7 +176,7 @@ def _store_log_pvalues(
     logs[counts > 0] = (least + np.log(counts.clip(1))).clip(max=0)[counts > 0]
 
 
-def explained_shares(
+def _explained_shares(
     batch: Batch, y: Views, survey: Survey, leverage: Array
 ) -> tuple[Array, float]:
     """The share of what is left of the target that each column explains, and how many

@@ -11,8 +11,7 @@ from .._input.series import series_of
 from .._input.study import Study
 from .._input.survey import Survey
 from .._residuals.coordinates import Coordinates
-from .._residuals.products import combined
-from .._residuals.residual_pairs import Views, compare, shares, single_views
+from .._residuals.residual_pairs import WEIGHTS, Views, single_views
 from .._residuals.series.lag_products import LagProducts
 from .._residuals.series.pair import SeriesPair
 from .._residuals.series.search import Seasons
@@ -22,7 +21,7 @@ from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .evidence import Evidence
-from .residual_screen import explained_shares
+from .residual_screen import store_effects, store_log_pvalues
 
 _FEWEST_ROWS, _N_LAGS = 20, 24  # in which autocorrelation can show, and that are tried
 # For the target to count as a series. Higher than for a refusal, since independent rows
@@ -87,18 +86,11 @@ def _screen_chunk(
     table = table.take(range(chunk.start, chunk.stop))
     side = pair.on_grid(views(past, past.coordinates(table)), 0)
     evidence, survey = Evidence.blank(table.width), Survey(pair.n_steps)
-    counts, leverage = np.zeros(table.width), np.full(survey.n, past.fit.leverage)
-    for batch in side.batches:  # a number with gaps is in two: its values, and its gaps
-        own = batch.columns
-        pairs, logs = compare(batch.views, y, products)
-        logs = combined(logs[..., 0], shares(pairs))
-        evidence.log_pvalues[own] = np.minimum(evidence.log_pvalues[own], logs)
-        effects, n_modes = explained_shares(batch, y, survey, leverage)
-        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
-        evidence.chi_squares[own] = evidence.effects[own] * n_modes * len(table)
-        counts[own] += 1
-    evidence.log_pvalues += np.log(counts.clip(1))
-    evidence.varies = counts > 0
+    leverage = np.full(survey.n, past.fit.leverage)
+    store_effects(evidence, side.batches, y, survey, leverage, len(table))
+    store_log_pvalues(evidence.log_pvalues, side.batches, y, None, products, WEIGHTS)
+    for batch in side.batches:
+        evidence.varies[batch.columns] = True
     return evidence
 
 

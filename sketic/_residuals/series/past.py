@@ -1,7 +1,7 @@
 """Taking out of a series its calendar, and what its own past predicts."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,6 +20,7 @@ SHORT_PAST = 3
 # Counts with shorter runs of ties are ranked by their residuals, since their own ranks
 # mostly show the season.
 _SHORTEST_RUN = 0.1
+_LEAST_SPARED = 0.03  # knots for each row; sparing fewer gains too little power
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,38 @@ class Past:
         """
         left = self.fit.generalised_residuals(values)
         return self.fit.residuals(self._errors(left, most))
+
+    @cached_property
+    def _lighter(self) -> "Past | None":
+        """With only the seasons and knots that showed clearly, if those are fewer."""
+        seasons, calendar = self.fit.seasons, self.fit.calendar
+        clear = [
+            each._replace(knots=min(each.knots, each.clear_knots))
+            for each in seasons
+            if each.clear_knots
+        ]
+        spared = sum(each.knots for each in seasons) - sum(each.knots for each in clear)
+        if spared < _LEAST_SPARED * len(calendar.times):
+            return None
+        return Past(CalendarFit(calendar, clear), self.autoregression)
+
+    def shocks(self, values: Array, errors: Array) -> Array:
+        """The best estimate of what is new in each row: each column's ``errors``, or
+        those of a lighter fit if generalised cross-validation prefers it.
+
+        A fit with many knots mixes each row with its partners in the other cycles. With
+        two cycles the error is (u - u') / 2, whose square is not correlated with
+        (u² - u'²) / 2 at all. The level does not rest on this choice, since every view
+        of the shocks goes through the full fit.
+        """
+        if (lighter := self._lighter) is None:
+            return errors
+        others = lighter.residuals(values)
+        full, light = (
+            np.square(each).sum(axis=0) / (1 - past.fit.leverage) ** 2
+            for each, past in ((errors, self), (others, lighter))
+        )
+        return np.where(light < full, others, errors)
 
     def shrunk_fit(self, values: Array) -> Array:
         """The calendar's fit about the mean, shrunk by the rule of James and Stein.

@@ -91,6 +91,7 @@ class Spectra:
     length: int
     lowest: float  # frequency; the trend has taken the slower ones
     precision: float  # a local level is as sure as the mean of so many exponentials
+    coverage: float  # the share of the steps that have a row
 
     @classmethod
     def of(
@@ -99,7 +100,11 @@ class Spectra:
         steps = [np.rint(calendar.times).astype(np.intp) for calendar in calendars]
         span = int(max(own[-1] for own in steps)) + 1
         length = fft.next_fast_len(_PADDING * span, real=True)
-        lowest = max(trend_knots(min(map(len, steps))) / 2 - 1, 2) / span
+        n = min(map(len, steps))
+        lowest = max(trend_knots(n) / 2 - 1, 2) / span
+        # The frequencies that the seasons have emptied lower the median, which would
+        # make each false season bring on another. The trend's lie below ``lowest``.
+        filled = min(1 - leverage + trend_knots(n) / n, 1)
         first, places = int(lowest * length), np.arange(length // 2 + 1)
         count = _PADDING * max(_FEWEST_FOR_LEVEL, int(span**0.5))
         n_blocks = max((len(places) - first) // count, 1)
@@ -114,17 +119,26 @@ class Spectra:
             power[:] = np.abs(fft.rfft(grid, length)) ** 2
             blocks = power[first : first + n_blocks * size].reshape(n_blocks, size)
             logs = np.log(np.median(blocks, axis=1) / np.log(2) + 1e-20)
-            level[:] = np.exp(np.interp(places, middles, logs))
-            # The frequencies that the fit has emptied lower the median, which would
-            # make each false season bring on another.
-            power[:] = _as_exponential(power / level * (1 - leverage), precision)
+            level[:] = np.exp(np.interp(places, middles, logs)) / filled
+            power[:] = _as_exponential(power / level, precision)
         powers[:, :first] = 1
-        return cls(powers, levels, span, length, lowest, precision)
+        return cls(powers, levels, span, length, lowest, precision, min(n / span, 1))
 
     def places(self, frequencies: Array) -> Array:
         """Of the nearest frequencies, after folding those that the steps alias."""
         places = np.abs(frequencies - np.rint(frequencies)) * self.length
         return np.rint(places).astype(np.intp).clip(max=self.length // 2)
+
+    def merits(self, sums: Array, harmonics: Array | int, level: float) -> Array:
+        """Of the sums T over so many harmonics H; minus infinity unless significant.
+
+        The cube root of T / H is near to normal (Wilson and Hilferty). Missing steps
+        make the ordinates repeat each other, so that fewer of them count.
+        """
+        counts = 1 + (harmonics - 1) * self.coverage
+        variances, means = 1 / (9 * counts), sums / harmonics
+        least = (1 - variances - ndtri(level) * np.sqrt(variances)) ** 3
+        return np.where(means > least, counts * (means - 2) + np.log(level), -np.inf)
 
     def has_lines(self, candidate: Candidate) -> bool:
         """Whether its harmonics stand above the frequencies half way between them.
@@ -160,14 +174,6 @@ def _as_exponential(ratios: Array, precision: float) -> Array:
     return precision * np.log1p(ratios / precision)
 
 
-def _merits(sums: Array, harmonics: Array | int, level: float) -> Array:
-    """Minus infinity where T is not significant. The cube root of T / H is near to
-    normal (Wilson and Hilferty)."""
-    variances = 1 / (9 * harmonics)
-    least = harmonics * (1 - variances - ndtri(level) * np.sqrt(variances)) ** 3
-    return np.where(sums > least, sums - 2 * harmonics + np.log(level), -np.inf)
-
-
 def _lines(
     spectra: Spectra, cycles: list[Cycle], values: list[Array], count: int
 ) -> Array:
@@ -196,10 +202,17 @@ def _of_season(
     if FEWEST_CYCLES * season.period > spectra.span or count <= fitted:
         return
     ratios = _lines(spectra, cycles, values, count)[:, fitted:]
-    sums = _as_exponential(ratios, spectra.precision).cumsum(axis=1).max(axis=0)
+    sums = _as_exponential(ratios, spectra.precision).cumsum(axis=1)
+    starts = np.cumsum([columns.shape[1] for columns in values[:-1]], dtype=int)
+    sides = np.array([own.max(axis=0) for own in np.split(sums, starts) if len(own)])
+    counts = np.arange(1, sums.shape[1] + 1)
     # Sums of more and more harmonics are about as many tests as their logarithm.
-    level = _LEVEL_OF_CYCLES / len(ratios) / (1 + np.log(len(sums)))
-    merits = _merits(sums, np.arange(1, len(sums) + 1), level)
+    level = _LEVEL_OF_CYCLES / len(ratios) / (1 + np.log(len(counts)))
+    # A season that is faint in both series biases the test, and shows in their total.
+    merits = np.maximum(
+        spectra.merits(sides.max(axis=0), counts, level),
+        spectra.merits(sides.sum(axis=0), len(sides) * counts, level),
+    )
     if (best := merits.max()) > (_MERIT_TO_REFINE if fitted else -np.inf):
         harmonics = fitted + int(merits.argmax()) + 1
         yield Candidate(best, season.period, harmonics, season.cycle)
@@ -263,7 +276,7 @@ def _of_whole_periods(spectra: Spectra) -> Iterator[Candidate]:
         totals = np.append(0, power[places]).cumsum(dtype=float)
         sums = np.maximum(sums, totals[tried + 1] - totals[starts[tried]])
     level = _LEVEL_OF_SEARCH / len(spectra.powers) / len(tried)
-    merits = _merits(sums, harmonics[tried], level) + _WHOLE_BONUS
+    merits = spectra.merits(sums, harmonics[tried], level) + _WHOLE_BONUS
     if np.isfinite(merits.max()):
         best = tried[merits.argmax()]
         yield Candidate(merits.max(), int(periods[best]), int(harmonics[best]))
@@ -280,7 +293,7 @@ def _of_any_period(spectra: Spectra) -> Iterator[Candidate]:
             sums += powers.take((tops * harmonic + count // 2) // count, axis=1)
         first = int(2 * count * spectra.length / spectra.span)  # two whole cycles
         best = first + int(sums[:, first:].max(axis=0).argmax())
-        merit = float(_merits(sums[:, best].max(), count, level))
+        merit = float(spectra.merits(sums[:, best].max(), count, level))
         if np.isfinite(merit):
             yield Candidate(merit, count * spectra.length / best, count)
         count *= 2

@@ -18,8 +18,8 @@ _MOST_LEVERAGE = 0.65  # enough for a week, and a year that is seen only twice
 # A cubic spline with four knots to a wave follows it to a few percent, and with eight
 # to 0.1%. The first wave is much the highest.
 _KNOTS_PER_HARMONIC, _FEWEST_KNOTS = 4, 8
-# All the knots then cost at most a third of the rows; and a year of days is quick.
-_CYCLES_FOR_ALL_KNOTS, _MOST_UNASKED_KNOTS = 3, 366
+# All the knots then cost at most a sixth of the rows; and a year of days is quick.
+_CYCLES_FOR_ALL_KNOTS, _MOST_UNASKED_KNOTS = 6, 366
 # Seasons that multiply leave many plain waves at the sums and differences of their
 # frequencies. After so many seasons those are left to the regression on the own level.
 _SEASONS_BEFORE_BEATS = 3
@@ -165,7 +165,8 @@ def _wanted(
     old = found[np.argmin(drifts)] if min(drifts, default=1) < _SAME_PERIOD else None
     season = old or Season(candidate.period, candidate.cycle, 0, candidate.merit)
     most = most_knots(season.cycle_in(calendar))
-    if season.knots < round(season.period):  # one for each step, before any between
+    # On a grid of times: one knot for each step, before any between the steps.
+    if season.knots < round(season.period) and not (calendar.times % 1).any():
         most = min(most, round(season.period))
     knots = 2 * season.knots or _KNOTS_PER_HARMONIC * candidate.harmonics
     knots = max(knots, _FEWEST_KNOTS)
@@ -174,4 +175,5 @@ def _wanted(
     is_exact = most <= 2 * knots or (
         not season.knots and most <= min(n / _CYCLES_FOR_ALL_KNOTS, _MOST_UNASKED_KNOTS)
     )
-    return season._replace(knots=most if is_exact else knots), old
+    clear = knots if candidate.merit >= 0 else season.clear_knots
+    return season._replace(knots=most if is_exact else knots, clear_knots=clear), old

@@ -20,7 +20,7 @@ FEWEST_CYCLES = 1.5  # of the calendar's; with fewer, little of one is seen twic
 _KNOTS_OF_ONE_BEND = 6  # enough for a season's first harmonic, or for a smooth curve
 # These bound the time, since the solve is cubic in the terms.
 _MOST_KNOTS, _MOST_DRIFTING_TERMS, _MOST_TREND_KNOTS = 1000, 300, 100
-_MOST_KNOTS_PER_STEP = 4
+_MOST_KNOTS_PER_STEP = 16  # at irregular times, one step may hold much of a day's shape
 _OVERLAP = 1e-11  # a term with less of the largest sum of squares left adds nothing
 
 
@@ -31,6 +31,7 @@ class Season(NamedTuple):
     cycle: int | None  # which of the calendar's cycles it follows, if any
     knots: int
     merit: float  # how clearly it showed
+    clear_knots: int = 0  # enough for the harmonics that showed clearly
 
     def cycle_in(self, calendar: Calendar) -> Cycle:
         if self.cycle is None:

@@ -34,7 +34,8 @@ def with_own_level(past: Past, side: Coordinates) -> Past:
 
 def views(past: Past, side: Coordinates) -> Side:
     errors = side.errors(past.residuals)
-    even = side.evened(errors, side.log_sizes(errors), past.shrunk_residuals)
+    shocks = past.shocks(side.targets, errors)
+    even = side.evened(shocks, side.log_sizes(shocks), past.shrunk_residuals)
     batches = side.batches(even, past.residuals)
     if past.fit.seasons and batches:
         weights = _weights(past, side, errors)
