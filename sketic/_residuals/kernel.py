@@ -15,6 +15,7 @@ _JITTER = 1e-5  # of the kernel's height, so that its features are accurate in f
 # The pilot fits that find the stretch need only the broad shape.
 _N_PILOT_CENTRES, _MOST_PILOT_ROWS, _PILOT_PENALTY, _N_PILOTS = 96, 3000, 0.3, 3
 _LEAST_STRETCH = 0.003  # squared, over the largest: a pilot may miss a direction
+_LEAST_FIRST_STRETCH = 0.1  # the other directions must stay in the first pilot's sight
 _WHITENING_RIDGE = 0.1  # so that rare flags and collinear columns are not blown up
 
 
@@ -99,7 +100,7 @@ def principal_hessians(basis: Basis, residuals: Array) -> tuple[Array, Array]:
     sizes, axes = np.linalg.eigh([white.T * each @ white for each in residuals.T])
     sizes = np.abs(sizes) / (np.abs(sizes).max(axis=1, keepdims=True) + 1e-30)
     firsts = axes[np.arange(len(axes)), :, sizes.argmax(axis=1)]
-    stretches = whitening @ (axes * np.sqrt(sizes[:, None] ** 4 + _LEAST_STRETCH))
+    stretches = whitening @ (axes * np.sqrt(sizes[:, None] ** 4 + _LEAST_FIRST_STRETCH))
     return np.square(firsts @ white.T), stretches
 
 
