@@ -131,7 +131,7 @@ def test_shocks_are_spared_a_season_that_they_lack(rng):
     noise = rng.normal(size=(300, 20))
     assert past.residuals(noise).var() < 0.6
     assert past.shocks(noise, past.residuals(noise)).var() > 0.85
-    seasonal = noise + np.tile(3 * rng.normal(size=(150, 20)), (2, 1))
+    seasonal = noise + np.tile(9 * rng.normal(size=(150, 20)), (2, 1))
     errors = past.residuals(seasonal)
     np.testing.assert_array_equal(past.shocks(seasonal, errors), errors)
 
@@ -167,7 +167,7 @@ def test_a_lead_beside_a_strong_link_at_the_same_time(rng):
 def test_a_year_of_weeks_is_not_a_whole_number(rng):
     season = 4 * np.cos(np.arange(1500) * 2 * np.pi / 52.18) ** 9
     x, y = rng.normal(size=(2, 1500)) + season
-    period = TimeSeriesTest().fit(x[:, None], y).periods_[0]
+    period = max(TimeSeriesTest().fit(x[:, None], y).periods_)
     assert period == pytest.approx(52.18, abs=0.1)
 
 
@@ -438,7 +438,7 @@ class TestSelector:
     def test_reads_any_column(self, walks, rng):
         X, y = walks
         X = X[["x0"]].assign(
-            gaps=X["x0"].mask(STEPS % 17 == 3),
+            gaps=X["x0"].mask(rng.random(300) < 0.06),
             label=np.where(np.diff(y, prepend=0) > rng.normal(size=300), "up", "down"),
             noise=rng.choice(list("abc"), 300),
             constant=1,

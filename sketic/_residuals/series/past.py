@@ -17,6 +17,9 @@ _LONGEST_PAST, _ROWS_PER_ORDER = 24, 8  # a day of hours, or two years of months
 # Enough to follow a level and a slope. A longer past would predict some of a season,
 # and hide it from the search.
 SHORT_PAST = 3
+# A heavier fit empties whole bands of frequencies, which a long past would take for
+# memory. So the past shortens from this leverage on, and is short at twice as much.
+_LEVERAGE_OF_LONG_PAST = 0.15
 # Counts with shorter runs of ties are ranked by their residuals, since their own ranks
 # mostly show the season.
 _SHORTEST_RUN = 0.1
@@ -58,7 +61,8 @@ class Past:
 
     def shocks(self, values: Array, errors: Array) -> Array:
         """The best estimate of what is new in each row: each column's ``errors``, or
-        those of a lighter fit if generalised cross-validation prefers it.
+        those of a lighter fit if generalised cross-validation prefers it. The penalty
+        is doubled, since the seasons were chosen for fitting these very rows.
 
         A fit with many knots mixes each row with its partners in the other cycles. With
         two cycles the error is (u - u') / 2, whose square is not correlated with
@@ -69,7 +73,7 @@ class Past:
             return errors
         others = lighter.residuals(values)
         full, light = (
-            np.square(each).sum(axis=0) / (1 - past.fit.leverage) ** 2
+            np.square(each).sum(axis=0) / (1 - past.fit.leverage) ** 4
             for each, past in ((errors, self), (others, lighter))
         )
         return np.where(light < full, others, errors)
@@ -99,4 +103,6 @@ class Past:
 
     def _errors(self, values: Array, most: int) -> Array:
         most = min(most, len(values) // _ROWS_PER_ORDER)
+        affordable = _LONGEST_PAST * (2 - self.fit.leverage / _LEVERAGE_OF_LONG_PAST)
+        most = min(most, max(int(affordable), SHORT_PAST))
         return self.autoregression.errors(values, most)

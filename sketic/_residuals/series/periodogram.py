@@ -23,6 +23,9 @@ from .terms import FEWEST_CYCLES, Season, most_knots, trend_knots
 _PADDING = 4  # frequencies for each of Fourier's: a line then loses at most 5%
 # These bound the time. A longer period with a sharper shape is fitted only in part.
 _LONGEST_WHOLE_PERIOD, _MOST_HARMONICS, _MOST_SUMS = 1000, 64, 4e6
+# Of the median local level. The errors are nearly white, so a deeper dip is a band
+# that the fit has emptied, in which any line that is left would seem high.
+_LEAST_LEVEL = 0.8
 _FEWEST_FOR_LEVEL = 24  # Fourier frequencies whose median gives the local level
 # A false season costs a little power, and a missed one may cost the level. The few
 # cycles of the calendar are likely in advance, so they need less evidence.
@@ -119,6 +122,7 @@ class Spectra:
             power[:] = np.abs(fft.rfft(grid, length)) ** 2
             blocks = power[first : first + n_blocks * size].reshape(n_blocks, size)
             logs = np.log(np.median(blocks, axis=1) / np.log(2) + 1e-20)
+            logs = np.maximum(logs, np.median(logs) + np.log(_LEAST_LEVEL))
             level[:] = np.exp(np.interp(places, middles, logs)) / filled
             power[:] = _as_exponential(power / level, precision)
         powers[:, :first] = 1
