@@ -3,6 +3,8 @@
 None of them is needed to import this module. Options are those of
 :class:`~sketic.ConditionalTest`, with other defaults where the test permutes:
 ``n_permutations=199``, ``early_stopping=True`` and ``random_state=0``.
+The plug-ins of causal-learn and pgmpy give each test the rows in which none of its
+columns is missing.
 """
 
 from collections.abc import Callable, Iterable
@@ -84,7 +86,7 @@ def pgmpy_test(frame: Any, **options: Any) -> Callable[..., bool]:
     callable
         Given two names, a list of names and a ``significance_level``, it returns
         whether the two are independent given the rest. It then has ``p_value_`` and
-        ``effect_size_``.
+        ``effect_size_``. pgmpy's ``FisherC`` and ``edge_strength`` take it too.
     """
     if not hasattr(as_frame(frame), "columns"):
         raise TypeError(
@@ -98,7 +100,15 @@ class _PgmpyTest:
     def __init__(self, tests: TableTests) -> None:
         self._tests = tests
 
-    def __call__(
+    def run_test(self, X: Any, Y: Any, Z: Iterable = ()) -> tuple[float, float]:
+        """The effect size, which stands for the statistic, and the p-value."""
+        table = self._tests.table
+        sets = (table.positions(list(names), "The test") for names in ([X], [Y], Z))
+        self.p_value_, self.effect_size_ = self._tests.result(*sets)
+        self.statistic_ = self.effect_size_
+        return self.statistic_, self.p_value_
+
+    def is_independent(
         self,
         X: Any,
         Y: Any,
@@ -106,7 +116,6 @@ class _PgmpyTest:
         significance_level: float = 0.05,
         **_: Any,
     ) -> bool:
-        table = self._tests.table
-        sets = (table.positions(list(names), "The test") for names in ([X], [Y], Z))
-        result = self.p_value_, self.effect_size_ = self._tests.result(*sets)
-        return result[0] > significance_level
+        return self.run_test(X, Y, Z)[1] > significance_level
+
+    __call__ = is_independent

@@ -6,7 +6,7 @@ from ._estimators.statistics import evaluate
 from ._etic.criteria import Etic
 from ._input.options import Options
 from ._input.readers import read_columns
-from ._utils.device import TORCH_EXTRA, is_tensor
+from ._utils.device import TORCH_EXTRA, is_tensor, less_medians
 from ._utils.docs import documented
 
 try:
@@ -129,12 +129,14 @@ def _standardised(data: Any, name: str) -> Any:
         columns = read_columns(data, name)
         if columns.categorical.any():
             return data
-        return _standardised(torch.tensor(columns.dense().copy()), name).numpy()
+        return _standardised(
+            torch.tensor(columns.dense().copy(), device="cpu"), name
+        ).numpy()
     if data.ndim not in (1, 2) or data.numel() < 2 or not data.isfinite().all():
         return data  # etic names the fault
     data = data.to(torch.promote_types(data.dtype, torch.float32))
     # Subtracting one of its own values makes a constant column exactly 0.
-    data = data - data.detach().median(dim=0).values
+    data = less_medians(data)
     unit = data.detach().abs().amax(dim=0)
     varies = unit > 0
     data = data / unit.where(varies, 1)

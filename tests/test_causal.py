@@ -1,5 +1,6 @@
 """The plug-ins, inside the real causal-learn and pgmpy."""
 
+import json
 import sys
 
 import numpy as np
@@ -71,13 +72,56 @@ def test_each_plug_in_gives_the_tests_own_p_value(frame):
     assert pvalue(values[:, 2], values[:, :2]) < 1e-10
 
 
+def test_a_cache_file_serves_only_its_own_test_and_data(rng, tmp_path):
+    CIT = pytest.importorskip("causallearn.utils.cit").CIT
+    register_causal_learn()
+    data, path = rng.normal(size=(600, 2)), tmp_path / "cache.json"
+    other = (
+        data.copy()
+    )  # with the same first and last rows, which is all that it prints
+    other[9:-9, 1] += other[9:-9, 0] ** 2
+
+    def cached(values, name):
+        test = CIT(values, name, cache_path=str(path))
+        result = test(0, 1)
+        path.write_text(json.dumps(test.pvalue_cache))
+        return result, len(test.pvalue_cache)
+
+    assert cached(other, "fisherz")[0] > 1e-12 > cached(other, "sketic")[0]
+    first = cached(data, "sketic")
+    assert first[0] > 1e-4 and cached(data, "sketic") == first
+
+
+def test_each_test_takes_its_complete_rows(frame, rng):
+    holed = frame.mask(rng.random(frame.shape) < 0.1)
+    test, rows = pgmpy_test(holed), holed[["a", "b", "d"]].dropna()
+    expected = pvalue(rows["a"], rows["d"], rows["b"])
+    assert test.run_test("a", "d", ["b"])[1] == close(expected)
+
+
+def test_a_column_in_two_units_is_named(frame):
+    with pytest.warns(UserWarning, match="Columns 'c' and 'F' of frame are copies"):
+        pgmpy_test(frame.assign(F=(32 - 1.8 * frame["c"]).round(2)))
+
+
+def test_pgmpys_measures_of_a_graph(frame):
+    DAG = pytest.importorskip("pgmpy.base").DAG
+    FisherC = pytest.importorskip("pgmpy.metrics").FisherC
+    fit = FisherC(ci_test=pgmpy_test(frame), show_progress=False)
+    assert fit(frame, DAG(EDGES - {("b", "c")} | {("b", "d")})) < 1e-3
+    assert fit(frame, DAG(EDGES)) > 1e-3
+    graph = DAG(EDGES | {("a", "b")})
+    strengths = graph.edge_strength(frame, ci_test=pgmpy_test(frame))
+    assert strengths["a", "b"] < 0.03 < strengths["a", "c"]
+
+
 def test_errors(frame, monkeypatch):
     with pytest.raises(TypeError, match="must be a DataFrame"):
         pgmpy_test(frame.to_numpy())
     with pytest.raises(ValueError, match=r"column names of frame.*got 'z'"):
         pgmpy_test(frame)("a", "z", [])
-    with pytest.raises(ValueError, match="column 'a' of frame contains NaN"):
-        pgmpy_test(frame.assign(a=np.nan))
+    with pytest.raises(ValueError, match="Drop or fill column 'a' of frame"):
+        pgmpy_test(frame.assign(a=np.nan))("b", "c", ["a"])
     monkeypatch.setitem(sys.modules, "causallearn.utils.cit", None)
     with pytest.raises(ImportError, match="pip install causal-learn"):
         register_causal_learn()

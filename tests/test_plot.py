@@ -350,3 +350,11 @@ def test_plural_styles_and_dollar_signs(rng):
     )
     display.figure_.canvas.draw()
     assert display.scatter_.get_edgecolor().tolist() == [[0, 0, 0, 1]]
+
+
+def test_weak_links_fill_the_colour_scale_and_the_layout_can_change():
+    matrix = np.array([[1, 0.08, 0.03], [0.08, 1, 0], [0.03, 0, 1]])
+    display = DependenceMatrixDisplay.from_matrix(matrix)
+    assert display.image_.get_clim() == pytest.approx((0, 0.08))
+    with pytest.warns(UserWarning, match="layout has changed"):
+        display.figure_.tight_layout()

@@ -430,3 +430,12 @@ def test_a_scaled_loss_keeps_small_gradients_in_half_precision():
     for data in (half, full):
         (2**14 * etic(data, y)).backward()
     assert_allclose(half.grad.float(), full.grad, rtol=2e-3, atol=1e-7)
+
+
+def test_torchs_default_device_is_not_used(rng):
+    x, y = rng.normal(size=(2, 200, 2))
+    tensor = torch.tensor(x, requires_grad=True)
+    expected = ETICLoss()(tensor, y).item()
+    with torch.device("meta"):
+        assert ETICLoss()(tensor, y).item() == pytest.approx(expected)
+        assert sketic.independence_test(tensor.detach(), x + y).pvalue < 0.01

@@ -185,7 +185,8 @@ class MutualIndependenceTest(PermutationTest):
                 "column always depends on itself. Put each in one variable."
             )
         tables = tuple(map(table.take, groups))
-        check_memory(Coordinates.n_bytes(tables), 4.0, "Pass fewer rows or columns")
+        cure = "Pass fewer rows or columns"
+        check_memory(Coordinates.n_bytes(tables), 4.0, cure, is_fixed=True)
         names = [table.names(group) for group in groups]
         study = replace(study, tables=tables)
         return study, [n[0] if len(n) == 1 else n for n in names]

@@ -6,7 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._input.columns import Columns
+from .._input.repeats import warn_if_copied
 from .._input.study import Study
 from .._input.survey import Survey
 from .._residuals.basis import Basis
@@ -19,10 +22,19 @@ _CACHED_ROWS = 200_000  # over all the bases that are kept: about 400 MB
 
 
 class TableTests:
-    """It remembers results, and what depends on each recent Z alone."""
+    """It remembers results, and what depends on each recent Z alone.
 
-    def __init__(self, table: Columns, survey: Survey, options: dict[str, Any]) -> None:
-        self.survey = survey
+    With ``omit``, each test takes the rows in which none of its columns is missing.
+    """
+
+    def __init__(
+        self,
+        table: Columns,
+        survey: Survey,
+        options: dict[str, Any],
+        omit: bool = False,
+    ) -> None:
+        self.survey, self.omit = survey, omit
         self.table, self.test = table, checked_test(ConditionalTest, DEFAULTS | options)
         self.test._start()
         self._results: dict[Any, tuple[float, float]] = {}
@@ -30,8 +42,13 @@ class TableTests:
 
     @classmethod
     def read(cls, data: Any, name: str, options: dict[str, Any]) -> "TableTests":
-        study = Study.read({name: data})
-        return cls(study.table, study.survey, options)
+        study = Study.read({name: data}, allow_gaps=True)
+        table = study.table
+        table = replace(
+            table, values=table.dense(), labels=table.names(range(table.width))
+        )
+        warn_if_copied(table)
+        return cls(table, study.survey, options, omit=True)
 
     def __getstate__(self) -> dict[str, Any]:
         # A worker builds one basis sooner than it would receive them all.
@@ -42,13 +59,19 @@ class TableTests:
         first, second, rest = (tuple(sorted(map(int, each))) for each in (x, y, given))
         key = (*sorted([first, second]), rest)
         if key not in self._results:
-            *tables, covariates = (self.table.take(list(each)) for each in key)
-            covariates = replace(covariates, values=covariates.dense())
-            study, test = Study(tuple(tables), covariates, self.survey), copy(self.test)
-            # Without a Z, permuting would take as long as all the other tests.
-            test._fit_study(study, partial(self._basis, rest, study), bool(rest))
-            self._results[key] = test.pvalue_, test.corrected_effect_size_
+            self._results[key] = self._test(*key)
         return self._results[key]
+
+    def _test(self, first: tuple, second: tuple, rest: tuple) -> tuple[float, float]:
+        x, y, given = (self.table.take(list(each)) for each in (first, second, rest))
+        given = replace(given, values=given.dense())
+        study, test = Study((x, y), given, self.survey), copy(self.test)
+        basis = partial(self._basis, rest, study)
+        if self.omit and isinstance((complete := study.complete()).rows, np.ndarray):
+            study, basis = complete, partial(test._basis, complete)
+        # Without a Z, permuting would take as long as all the other tests.
+        test._fit_study(study, basis, bool(rest))
+        return test.pvalue_, test.corrected_effect_size_
 
     def _basis(self, rest: tuple[int, ...], study: Study) -> Basis:
         basis = self._bases.pop(rest, None) or self.test._basis(study)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._utils.device import device_of, is_tensor
+from .._utils.device import device_of, is_tensor, less_medians
 from .._utils.memory import check_memory
 from .._utils.threads import blas_threads_for
 from .criteria import Etic
@@ -182,7 +182,7 @@ def _prepare(like: Tensor, data: Any, variable: Variable) -> tuple[Any, Side]:
     if metric in _QUADRATIC:
         if metric == "cosine":
             points = _on_sphere(points, variable)
-        points = points - points.detach().median(dim=0).values
+        points = less_medians(points)
         if scale is None:
             points = points / points.detach().abs().max().clamp_min(1e-300)
             rows, columns = _median_pairs(squared_distances(*[points.detach()] * 2))

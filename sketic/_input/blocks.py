@@ -36,7 +36,7 @@ def read_blocks(blocks: Any, table: Columns) -> Array | None:
             f"blocks must hold each row's block, not the name {blocks!r}. Pass "
             f"blocks=frame[{blocks!r}]. {_ONLY_DISCRETE}"
         )
-    values = read_beside(blocks, "blocks", table).dense()
+    values = read_beside(blocks, "blocks", table, as_labels=True).dense()
     codes = row_codes(values)
     n_alone = np.count_nonzero(np.bincount(codes) == 1)
     if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):

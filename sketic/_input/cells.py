@@ -11,7 +11,7 @@ import numpy as np
 
 from .._utils.arrays import Array
 from .columns import DIGITS
-from .text import may_be_labels, parsed, warn_if_unparsed
+from .text import may_be_labels, parsed, warn_if_dropped, warn_if_unparsed
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MISSING_TYPES = ("NoneType", "NAType", "NaTType")
@@ -59,6 +59,7 @@ def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:
     labels = sorted(counts, key=lambda label: (str(label), type(label).__name__))
     numbers = None if declared else parsed(counts)
     if numbers and not may_be_labels(numbers, counts):
+        warn_if_dropped(counts.keys() - numbers.keys(), name)
         return numbers, "number in text"
     if numbers:
         labels.sort(key=numbers.__getitem__)

@@ -12,6 +12,8 @@ def as_frame(data: Any, name: str = "X") -> Any:
     """A frame or a series as narwhals' own; None for anything else."""
     if data is None or isinstance(data, np.ndarray | list):
         return None
+    if hasattr(data, "map_partitions"):
+        raise TypeError(f"{name} is a Dask frame. Pass its rows: {name}.compute().")
     if nw.dependencies.is_pandas_like_dataframe(data) and not data.columns.is_unique:
         data = data.set_axis(range(data.shape[1]), axis=1)  # narwhals refuses repeats
     frame = nw.from_native(data, pass_through=True, allow_series=True)
@@ -41,7 +43,8 @@ def frame_values(frame: Any, n_rows: int) -> Array:
     dtypes = set(frame.schema.values())
     if not dtypes:
         return np.empty((n_rows, 0))
-    if len(dtypes) == 1 or all(dtype.is_numeric() for dtype in dtypes):
+    is_one_type = len(dtypes) == 1 and not is_categorical(frame[:, 0])
+    if is_one_type or all(dtype.is_numeric() for dtype in dtypes):
         return frame.to_numpy()
     if nw.maybe_get_index(frame) is not None:  # pandas keeps its own scalars
         return np.asarray(frame.to_native())
@@ -53,10 +56,25 @@ def is_categorical(series: Any) -> bool:
     return isinstance(dtype, nw.Categorical | nw.Enum) or str(dtype) == "category"
 
 
+def column_values(series: Any) -> Array:
+    """One column of any container as an array."""
+    if isinstance(series, np.ndarray):
+        return series
+    if isinstance(series, nw.Series) and is_categorical(series):
+        # Arrow's own conversion gives the nulls of a dictionary one of its levels.
+        return np.fromiter(series.to_list(), object, len(series))
+    return series.to_numpy()
+
+
 def ordered_levels(series: Any) -> list[Any] | None:
     """The levels of an ordered category, in their order."""
     if isinstance(series, nw.Series):
-        if not (is_categorical(series) and nw.is_ordered_categorical(series)):
+        if not is_categorical(series):
+            return None
+        if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
+            # pandas has no accessor for the levels of an Arrow dictionary.
+            series = nw.from_native(series.alias("x").to_frame().to_arrow())["x"]
+        if not nw.is_ordered_categorical(series):
             return None
         return list(
             getattr(series.dtype, "categories", None) or series.cat.get_categories()

@@ -49,7 +49,8 @@ def _is_shuffled(first: Any, second: Any) -> bool:
         return False
     first, second, n = first[first.isin(second)], second[second.isin(first)], len(first)
     is_shared = min(len(first), len(second)) >= min(_LEAST_SHARED * n, n - 1)
-    return is_shared and not first.equals(second)
+    # ``equals`` also compares dtypes, such as Int64 and int64, and time zones.
+    return is_shared and not (first.equals(second) or list(first) == list(second))
 
 
 def read_panel(containers: Mapping[str, Any]) -> Array | None:

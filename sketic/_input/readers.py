@@ -10,13 +10,22 @@ from .._utils.arrays import Array
 from .._utils.device import on_host
 from .cells import Cells, check_real, fits_float64, read_cells
 from .columns import DIGITS, ORDERED, Columns
-from .frames import as_frame, is_categorical, ordered_levels
+from .frames import as_frame, column_values, is_categorical, ordered_levels
+from .text import warn_if_respelt
 
 
 def read_columns(
-    data: Any, name: str, *, allow_gaps: bool = False, is_ranked: bool = False
+    data: Any,
+    name: str,
+    *,
+    allow_gaps: bool = False,
+    is_ranked: bool = False,
+    as_labels: bool = False,
 ) -> Columns:
-    """Read an array, list, tensor, series, frame or sparse matrix; 1-D is a column."""
+    """Read an array, list, tensor, series, frame or sparse matrix; 1-D is a column.
+
+    With ``as_labels``, text is never taken for numbers.
+    """
     if data is None:
         raise ValueError(
             f"This requires {name} to be passed, but the target {name} is None."
@@ -33,20 +42,20 @@ def read_columns(
             values.sum_duplicates()
         columns = Columns(values, np.zeros(values.shape[1], bool), name)
     elif hasattr(frame, "columns"):
-        columns = _read_frame(frame, name)
+        columns = _read_frame(frame, name, as_labels)
     elif frame is not None or is_categorical(data):
-        columns = _stack([data if frame is None else frame], len(data), name)
+        columns = _stack([data if frame is None else frame], len(data), name, as_labels)
     else:
-        columns = _read_array(data, name)
+        columns = _read_array(data, name, as_labels)
     _check_shape(columns)
     return _checked_finite(columns, allow_gaps, is_ranked)
 
 
 def read_beside(
-    data: Any, name: str, other_columns: Columns, is_ranked: bool = False
+    data: Any, name: str, other_columns: Columns, **options: bool
 ) -> Columns:
     """Read data that has one row for each row of ``other_columns``."""
-    columns = read_columns(data, name, is_ranked=is_ranked)
+    columns = read_columns(data, name, **options)
     other_name = other_columns.name
     if len(columns) != len(other_columns):
         raise ValueError(
@@ -88,10 +97,9 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
     for column in np.flatnonzero(
         np.any([t.categorical | t.dual for t in tables], 0)
     ).tolist():
-        cells = np.concatenate(
-            [_cells(sample, column) for sample in samples], dtype=object
-        )
-        codes = read_cells(cells, True, "X").values
+        cells = [_cells(sample, column) for sample in samples]
+        codes = read_cells(np.concatenate(cells, dtype=object), True, "X").values
+        warn_if_respelt(cells, replace(tables[0], name="the samples").describe(column))
         both = np.column_stack([codes, values[:, column]])
         n_levels = (len(np.unique(each, axis=0)) for each in (both, *both.T))
         # An order stands only if all the samples agree on it.
@@ -102,7 +110,7 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
 
 def _cells(data: Any, column: int) -> Array:
     if hasattr(frame := as_frame(data), "columns"):
-        return frame[:, column].to_numpy()
+        return column_values(frame[:, column])
     values = as_array(data, "X")
     return values.reshape(len(values), -1)[:, column]
 
@@ -117,16 +125,16 @@ def as_array(data: Any, name: str) -> Array:
     return values
 
 
-def _read_frame(frame: Any, name: str) -> Columns:
+def _read_frame(frame: Any, name: str, as_labels: bool) -> Columns:
     labels, dtypes = list(frame.columns), set(frame.schema.values())
     if dtypes and all(dtype.is_numeric() for dtype in dtypes):
         values, has_integers = frame.to_numpy(), any(d.is_integer() for d in dtypes)
         if values.dtype.kind in "fiu" and (not has_integers or fits_float64(values)):
             return Columns(values, np.zeros(len(labels), bool), name, labels)
-    return _stack(list(frame.iter_columns()), len(frame), name, labels)
+    return _stack(list(frame.iter_columns()), len(frame), name, as_labels, labels)
 
 
-def _read_array(data: Any, name: str) -> Columns:
+def _read_array(data: Any, name: str, as_labels: bool) -> Columns:
     values = as_array(data, name)
     if np.ma.is_masked(data):
         values = np.where(data.mask, np.array(None), values)
@@ -141,18 +149,23 @@ def _read_array(data: Any, name: str) -> Columns:
     kind = values.dtype.kind
     if kind in "fb" or (kind in "iu" and fits_float64(values)):
         return Columns(values, np.zeros(values.shape[1], bool), name)
-    return _stack(list(values.T), len(values), name)
+    return _stack(list(values.T), len(values), name, as_labels)
 
 
-def _stack(series: list[Any], n: int, name: str, labels: Any = None) -> Columns:
+def _stack(
+    series: list[Any], n: int, name: str, as_labels: bool, labels: Any = None
+) -> Columns:
     values = np.empty((n, len(series)), order="F")
     columns = Columns(
         values, np.zeros(len(series), bool), name, labels, np.empty(len(series), object)
     )
     for position, column in enumerate(series):
-        cells = column if isinstance(column, np.ndarray) else column.to_numpy()
         if (levels := ordered_levels(column)) is None:
-            read = read_cells(cells, is_categorical(column), columns.describe(position))
+            cells = column_values(column)
+            is_declared = is_categorical(column) or (
+                as_labels and cells.dtype.kind in "OUS"
+            )
+            read = read_cells(cells, is_declared, columns.describe(position))
         else:
             codes = {level: code for code, level in enumerate(levels)}
             read = Cells(

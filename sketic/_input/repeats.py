@@ -1,4 +1,4 @@
-"""Noticing that rows were copied, which makes every p-value too small."""
+"""Noticing copies: of rows, which make every p-value too small, and of columns."""
 
 import warnings
 from typing import Any
@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array, to_dense
-from .encoding import row_codes
+from .columns import Columns
+from .encoding import ranks, row_codes
 
 _MOST_COLUMNS = 16  # of each table, in the first look
 _LEAST_INFLATION = 1.3  # of a statistic's variance; it turns a level of 0.05 into 0.09
 _MOST_DISTINCT = 0.75  # of the rows; real tables often have a few repeats
 _FEWEST_VALUES = 20  # of a column that counts as measured
 _BEYOND_CHANCE = 10  # times the equal rows that independent columns would give
+_RANK_CORRELATION_OF_COPIES = 0.999  # a change of units, even with rounding
 
 
 def warn_if_repeated(tables: Any) -> None:
@@ -32,6 +34,22 @@ def warn_if_repeated(tables: Any) -> None:
             f"Whole rows repeat: {n} rows hold only {codes.max() + 1} distinct ones. "
             "If they are copies, as after resampling or a join, the p-values are too "
             "small. Drop the duplicates first.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def warn_if_copied(table: Columns) -> None:
+    """Of two columns with one order, as a length has in two units. Given either, the
+    other has nothing left, so a graph search cuts the true links of both."""
+    centred = np.nan_to_num(ranks(table.dense()) - 0.5)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-300
+    is_copy = np.abs(np.triu(centred.T @ centred, 1)) > _RANK_CORRELATION_OF_COPIES
+    if is_copy.any():
+        first, second = table.names(np.argwhere(is_copy)[0])
+        warnings.warn(
+            f"Columns {first!r} and {second!r} of {table.name} are copies of each "
+            "other, but for their scale. Each hides the links of the other. Drop one.",
             UserWarning,
             stacklevel=4,
         )

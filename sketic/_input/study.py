@@ -63,7 +63,9 @@ class Study:
         """
         (name, data), *others = variables.items()
         first = read_columns(data, name, allow_gaps=allow_gaps, is_ranked=is_ranked)
-        tables = [read_beside(each, name, first, is_ranked) for name, each in others]
+        tables = [
+            read_beside(each, name, first, is_ranked=is_ranked) for name, each in others
+        ]
         covariates, codes = read_given(given, first), read_blocks(blocks, first)
         survey, rows = Survey.read(sample_weight, groups, first)
         containers = dict(
@@ -157,6 +159,22 @@ class Study:
 
     def with_table(self, table: Columns) -> "Study":
         return replace(self, tables=(table, *self.tables[1:]))
+
+    def complete(self) -> "Study":
+        """With only the rows in which no variable, and nothing given, is missing."""
+        tables = (*self.tables, self.given)
+        is_missing = np.hstack([np.isnan(table.dense()) for table in tables])
+        rows = np.flatnonzero(~is_missing.any(axis=1))
+        if len(rows) == self.survey.n:
+            return self
+        if len(rows) < 2:
+            names = [t.describe(c) for t in tables for c in range(t.width)]
+            raise ValueError(
+                f"Only {len(rows)} of the {self.survey.n} rows have no missing value. "
+                f"Drop or fill {names[is_missing.sum(axis=0).argmax()]}, which has the "
+                "most."
+            )
+        return self.take_rows(rows)
 
     def take_rows(self, rows: Array) -> "Study":
         return self._with_rows(rows, self.survey.take_rows(rows))

@@ -40,7 +40,7 @@ class Survey:
             n = len(weights)
             weights = weights / weights.mean() if weights.min() < 1 else None
         if groups is not None:
-            labels = read_beside(groups, "groups", other_columns)
+            labels = read_beside(groups, "groups", other_columns, as_labels=True)
             clusters = row_codes(labels.values[rows])
             if clusters.max() + 1 < _FEWEST_CLUSTERS:
                 raise ValueError(

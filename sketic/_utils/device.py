@@ -64,7 +64,7 @@ class Device:
         places = self.put(np.array([entries.row, entries.col], np.int64))
         values, torch = self.put(entries.data, self.single), sys.modules["torch"]
         return torch.sparse_coo_tensor(
-            places, values, matrix.shape, check_invariants=False
+            places, values, matrix.shape, device=values.device, check_invariants=False
         ).coalesce()
 
 
@@ -74,6 +74,14 @@ HOST = Device(np.empty(0))
 def is_tensor(data: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(data, torch.Tensor)
+
+
+def less_medians(tensor: Any) -> Any:
+    """Each column less its lower median, through which no gradient passes.
+
+    It sorts, since ``median(dim=)`` raises on CUDA under deterministic algorithms.
+    """
+    return tensor - tensor.detach().sort(dim=0).values[(len(tensor) - 1) // 2]
 
 
 def on_host(data: Any) -> Any:

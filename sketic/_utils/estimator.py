@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -90,4 +92,12 @@ def seeded(step: Any, seed: int) -> Any:
                 step.set_params(**{name: partial(value, random_state=seed)})
         elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
             value.random_state = seed
+    for each in (step, *step.get_params().values()):
+        # From scikit-learn 1.9 on, only a splitter can seed its folds.
+        if isinstance(each, TargetEncoder) and isinstance(each.cv, int):
+            params = each.get_params()
+            if params.get("shuffle", True) and isinstance(
+                params.get("random_state", ""), str
+            ):
+                each.set_params(cv=KFold(each.cv, shuffle=True, random_state=seed))
     return step

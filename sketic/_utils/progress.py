@@ -43,9 +43,10 @@ class _Call:
 def _has_a_viewer() -> bool:
     """A terminal or a notebook; workers would write over each other."""
     is_worker = threading.current_thread() is not threading.main_thread()
-    if is_worker or multiprocessing.parent_process() or sys.stderr is None:
+    if is_worker or multiprocessing.parent_process():
         return False
-    return "ipykernel" in type(sys.stderr).__module__ or sys.stderr.isatty()
+    is_terminal = hasattr(sys.stderr, "isatty") and sys.stderr.isatty()
+    return is_terminal or "ipykernel" in type(sys.stderr).__module__
 
 
 @contextmanager

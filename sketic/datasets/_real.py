@@ -78,8 +78,11 @@ def load_auto_mpg(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
 
     References
     ----------
-    R. Quinlan (1993), Auto MPG, UCI Machine Learning Repository, from StatLib. This
-    copy is from the CC0 collection cmu-phil/example-causal-datasets.
+    R. Quinlan (1993), `Auto MPG <https://archive.ics.uci.edu/dataset/9/auto+mpg>`_, UCI
+    Machine Learning Repository, from StatLib; under `CC BY 4.0
+    <https://creativecommons.org/licenses/by/4.0/>`_. This copy is from the collection
+    cmu-phil/example-causal-datasets. It lacks the cars' names and the six cars of
+    unknown horsepower, and has commas for tabs.
 
     Examples
     --------
@@ -102,9 +105,12 @@ def load_chickenpox(*, as_frame: bool = False) -> Bunch:
 
     References
     ----------
-    B. Rozemberczki, P. Scherer, O. Kiss, R. Sarkar and T. Ferenci (2021), Hungarian
-    Chickenpox Cases, UCI Machine Learning Repository. This copy is from the CC0
-    collection cmu-phil/example-causal-datasets.
+    B. Rozemberczki, P. Scherer, O. Kiss, R. Sarkar and T. Ferenci (2021), `Hungarian
+    Chickenpox Cases
+    <https://archive.ics.uci.edu/dataset/580/hungarian+chickenpox+cases>`_, UCI Machine
+    Learning Repository; under `CC BY 4.0
+    <https://creativecommons.org/licenses/by/4.0/>`_. This copy is from the collection
+    cmu-phil/example-causal-datasets. It lacks the dates, and has commas for tabs.
 
     Examples
     --------

@@ -128,9 +128,7 @@ class BandwidthDisplay(Display):
             axis.set_ticks(range(len(labels)), labels)
         ax.set(xlabel="bandwidth_x", ylabel="bandwidth_y")
         if colorbar:
-            self.colorbar_ = ax.figure.colorbar(
-                self.image_, ax=ax, label=self.score_name
-            )
+            self.colorbar_ = self._colorbar(self.image_, label=self.score_name)
         return self
 
 

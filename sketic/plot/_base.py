@@ -20,7 +20,7 @@ _SHORT_NAMES = {
     "lw": "linewidth",
     "ms": "markersize",
 }
-_MOST_CELLS_TO_ANNOTATE = 12  # along one side
+_MOST_CELLS_TO_ANNOTATE, _MOST_CELLS_FOR_SMALL_TYPE = 20, 12  # along one side
 
 
 def pyplot() -> Any:
@@ -48,12 +48,18 @@ class Display:
         self.ax_, self.figure_ = ax, ax.figure
         return ax
 
+    def _colorbar(self, image: Any, **options: Any) -> Any:
+        """In an inset of the axes, so that the figure's layout can still be changed."""
+        inset = self.ax_.inset_axes([1.03, 0.1, 0.04, 0.8])
+        return self.figure_.colorbar(image, cax=inset, **options)
+
 
 def annotate(image: Any, values: Array) -> None:
     """Write a small heat map's values in its cells, dark on light or the reverse."""
     if max(values.shape) > _MOST_CELLS_TO_ANNOTATE:
         return
     finite = np.isfinite(values)
+    is_roomy = max(values.shape) <= _MOST_CELLS_FOR_SMALL_TYPE
     digits = 2 if np.abs(values[finite]).max(initial=0) < 2 else 1
     for row, column in np.argwhere(finite):
         value = values[row, column]
@@ -64,7 +70,7 @@ def annotate(image: Any, values: Array) -> None:
             f"{value:.{digits}f}",
             ha="center",
             va="center",
-            fontsize="small",
+            fontsize="small" if is_roomy else "xx-small",
             color="black" if is_light else "white",
         )
 

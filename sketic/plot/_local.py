@@ -144,9 +144,8 @@ class LocalDependenceDisplay(Display):
         ax.set(xlabel=as_text(self.x_name), ylabel=as_text(self.y_name))
         self.colorbar_ = None
         if colorbar:
-            self.colorbar_ = ax.figure.colorbar(
+            self.colorbar_ = self._colorbar(
                 self.scatter_,
-                ax=ax,
                 label="share of the statistic",
                 extend="both" if sizes.max() > limit else "neither",
             )

@@ -12,6 +12,7 @@ from .._utils.arrays import Array
 from .._utils.docs import documented
 from ._base import Display, Style, annotate, checked_names, pyplot, styled
 
+_LEAST_TOP = 0.05  # of the colour scale, so that noise does not look strong
 _MOST_NAMES = 150  # past it, only every so many columns are named
 _MOST_LEAVES_TO_ORDER = 500  # the best order of the leaves takes cubic time
 
@@ -111,7 +112,8 @@ class DependenceMatrixDisplay(Display):
             Whether to order the columns by average linkage on ``1 - matrix``.
         {colorbar}
         image_kw : dict, default=None
-            Passed to ``Axes.imshow``.
+            Passed to ``Axes.imshow``. The colours run from 0 to the strongest link,
+            unless it sets ``vmax``.
         {returns_display}
         """
         matrix = np.asarray(self.matrix, float)
@@ -120,9 +122,10 @@ class DependenceMatrixDisplay(Display):
         order = self.order_ = _clustered(matrix) if cluster else np.arange(size)
         side = float(np.clip(2 + 0.17 * size, 5.5, 16))
         ax, matrix = self._axes(ax, (side + 1, side)), matrix[np.ix_(order, order)]
-        self.image_ = ax.imshow(
-            matrix, **styled(image_kw, cmap="Blues", vmin=0, vmax=1)
-        )
+        # The diagonal is always 1, and would make weak links invisible.
+        top = np.nanmax(np.triu(matrix, 1), initial=_LEAST_TOP)
+        style = styled(image_kw, cmap="Blues", vmin=0, vmax=top)
+        self.image_ = ax.imshow(matrix, **style)
         annotate(self.image_, matrix)
         ticks = np.arange(0, size, -(-size // _MOST_NAMES))
         # In points: as large as fits a row of these axes, whoever made them.
@@ -132,12 +135,8 @@ class DependenceMatrixDisplay(Display):
         ax.set_yticks(ticks, names[order[ticks]], fontsize=font)
         self.colorbar_ = None
         if colorbar:
-            self.colorbar_ = ax.figure.colorbar(
-                self.image_,
-                ax=ax,
-                label="dependence (0 is none, 1 is full)",
-                shrink=0.8,
-            )
+            label = "dependence (0 is none, 1 is full)"
+            self.colorbar_ = self._colorbar(self.image_, label=label)
         return self
 
 

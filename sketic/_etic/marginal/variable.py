@@ -261,7 +261,9 @@ def _whitened(support: PointSet, metric: str, columns: Columns) -> PointSet:
 
 
 def _checked_distances(matrix: Array, name: str, option: str) -> Array:
-    slop = 1e-6 * np.abs(matrix).max()
+    # Distances from float32 inner products, as in torch.cdist, have errors of the root
+    # of its precision times the points' norms.
+    slop = 1e-2 * np.abs(matrix).max()
     if matrix.shape[0] != matrix.shape[1]:
         fault = f"has shape {matrix.shape} and is not square"
     elif matrix.min() < -slop:
@@ -270,8 +272,12 @@ def _checked_distances(matrix: Array, name: str, option: str) -> Array:
         fault = "is not symmetric"
     elif matrix.diagonal().max() > slop:
         fault = "has a non-zero diagonal, as similarities do"
+    elif matrix.min() == 0 == matrix.diagonal().max() and (matrix == matrix.T).all():
+        return matrix
     else:
-        return np.maximum(matrix, 0) if matrix.min() < 0 else matrix
+        matrix = np.maximum(matrix + matrix.T, 0) / 2
+        np.fill_diagonal(matrix, 0)
+        return matrix
     raise ValueError(
         f"With {option}='precomputed', {name} must hold the distance between each two "
         f"samples, but it {fault}. Pass a matrix such as squareform(pdist(data))."
