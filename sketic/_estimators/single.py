@@ -1,11 +1,14 @@
 """Independence tests of one statistic at one pair of bandwidths."""
 
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
+from inspect import currentframe
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
+from .._etic.budget import criterion_to_test
 from .._etic.criteria import Etic, Hsic, Kind
 from .._etic.sample import Sample
 from .._etic.solver.ladder import warn_unless
@@ -16,8 +19,13 @@ from .._utils import limits
 from .._utils.checks import check_choice
 from .._utils.docs import documented
 from .._utils.parallel import Workers
+from .._utils.progress import watched
+from .._utils.searches import is_cross_validation
 from .._utils.threads import blas_threads_for
+from .base import Results
 from .paired import PairedTest
+
+_RESULTS = (*Results.__annotations__, "_method", "_statistic_name")
 
 
 @dataclass(eq=False, repr=False)
@@ -47,6 +55,29 @@ class CriterionTest(PairedTest):
 
     def _fit(self, sample: Sample, X: Any, y: Any) -> None:
         check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
+        vars(self).pop("_put_off", None)
+        if not is_cross_validation(currentframe()):
+            self._test(sample)
+            return
+        # A search only calls ``score``, which takes nothing from the training rows.
+        for name in _RESULTS:
+            vars(self).pop(name, None)
+        self._put_off = copy(self), sample  # the copy keeps the parameters as they are
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_put_off" in vars(self) or super().__sklearn_is_fitted__()
+
+    def __getattr__(self, name: str) -> Any:
+        """Runs a test that was put off, when one of its results is first read."""
+        if name in _RESULTS and "_put_off" in vars(self):
+            test, sample = self._put_off
+            with watched(test.verbose):
+                test._test(sample)
+            vars(self).update({each: getattr(test, each) for each in _RESULTS})
+            del self._put_off
+        return object.__getattribute__(self, name)
+
+    def _test(self, sample: Sample) -> None:
         self.pvalue_ = self.critical_value_ = None
         self.null_ = self.null_distribution_ = None
         with blas_threads_for(sample.n):
@@ -62,7 +93,11 @@ class CriterionTest(PairedTest):
                 sample, self._kind, self._method, statistic, moments
             )
         self.method_ = sample.method_name(self._kind, self._method)
+        self._statistic_name = _name_of(self._kind, sample, self._method)
         self.statistic_ = statistic
+
+    def _summary_rows(self) -> dict[str, str]:
+        return {"statistic": f"{self.statistic_:.4g} ({self._statistic_name})"}
 
     def _asymptotic_null(self, sample: Sample) -> SampleNull | None:
         if self.null == "asymptotic":
@@ -80,8 +115,11 @@ class CriterionTest(PairedTest):
 
     def _fit_permutations(self, sample: Sample) -> tuple[float, Any]:
         """The statistic, and its mean and deviation under the null."""
-        criterion, self._method, n_jobs = sample.criterion_to_permute(
-            self._kind, self.n_jobs if self.n_permutations else 1
+        criterion, self._method, n_jobs = criterion_to_test(
+            sample,
+            self._kind,
+            self.n_permutations,
+            self.n_jobs if self.n_permutations else 1,
         )
         if not self.n_permutations:
             statistic, converged = criterion.observed()
@@ -97,6 +135,17 @@ class CriterionTest(PairedTest):
 
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         return score_sample(sample, self._kind, self.n_jobs, self.permute)
+
+
+def _name_of(kind: Kind, sample: Sample, method: str) -> str:
+    """What the statistic is called. Only ETIC itself is plain "ETIC"."""
+    name = "ETIC" if kind is Etic else "HSIC"
+    if sample.is_expanded(kind, method):
+        name = "second-order term of ETIC"
+    elif method != "exact":
+        name += " on " + method.replace("_", " ")
+    is_centred = sample.is_within and sample.takes_kernel_features(kind, method)
+    return name + ", within blocks" * is_centred
 
 
 _REFERENCE = """Test of independence by :func:`FUNCTION`.

@@ -14,10 +14,11 @@ from .marginal.marginal import Marginal
 from .pairing import Pairing
 from .shape import Shape
 from .solver.iteration import Stop, solve_cross
-from .solver.ladder import ROUNDING, Ladder
+from .solver.ladder import ROUNDING, Ladder, Solved
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 _MOST_ATOMS_TO_ANNEAL_ALONE = 150  # it then takes about 50 ms
+_MOST_TRIAL_ORDERS, _TRIAL_COST = 8, 2e6  # large problems vary less, so one is enough
 SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
 
 
@@ -88,6 +89,11 @@ class Criterion(ABC):
         """Whether outliers make permuted orders take more steps than this."""
         return False
 
+    def gauge(self, n_steps: int) -> bool:
+        """Correct ``cost``, once, by a trial of at most this many steps. Returns whether
+        they were too few, in which case it is the cost of annealing."""
+        return False
+
     @property
     def annealing_size(self) -> tuple[int, int]:
         """Where the annealed solver is sure to run: its bytes, and its sums a step."""
@@ -96,6 +102,7 @@ class Criterion(ABC):
 
 class Etic(Criterion):
     is_balanced = True
+    STEPS_PER_COST = 2  # the solver's steps that ``cost_of`` pays for
 
     @staticmethod
     def cost_of(shape: Shape) -> float:
@@ -115,11 +122,9 @@ class Etic(Criterion):
         single = single and error > _FLOAT32_ERROR
         if error:
             stop = replace(stop, relative=0.0, absolute=error)
-        own = Ladder(sites.shape[0], replace(stop, absolute=stop.absolute / 5), single)
-        own_term = own.self_term(
-            lambda rows, dtype: pairing.gram(take(sites, rows), dtype)
+        own_term = self._self_term(
+            sites, replace(stop, absolute=stop.absolute / 5), single
         )
-        own_term.problem = None  # frees it
         # The cross term's rounding averages out over the many cells of a large problem.
         single = single or (
             pairing.shape.work >= limits.FEWEST_PRODUCTS_FOR_FLOAT32
@@ -138,6 +143,29 @@ class Etic(Criterion):
         converged = (own_term.converged & cross_term.converged).all()
         return Values(cross_term.value - own_term.value, bool(converged))
 
+    def _self_term(self, sites: DeviceArray, stop: Stop, single: bool) -> Solved:
+        solved = Ladder(sites.shape[0], stop, single).self_term(
+            lambda rows, dtype: self.pairing.gram(take(sites, rows), dtype)
+        )
+        solved.problem = None  # frees it
+        return solved
+
+    def lower_bounds(
+        self, orders: DeviceArray, error: float, *, single: bool = False
+    ) -> Array:
+        """Minus each order's self term, within ``error``; NaN if it is not solved."""
+        pairing, error = self.pairing, float(error / self.factor)
+        stop = replace(self.stop, relative=0.0, absolute=error)
+        single = single and self.device.has_float32 and error > _FLOAT32_ERROR
+        # It holds fewer arrays than the cross term, and reads them less often.
+        count = 4 * self.device.batch_elements // (pairing.shape.size + pairing.n)
+        terms = [
+            self._self_term(pairing.right_sites(orders[part, :]), stop, single)
+            for part in slices(orders.shape[0], count)
+        ]
+        values = [np.where(term.converged, term.value, np.nan) for term in terms]
+        return -self.factor * np.concatenate(values)
+
     @property
     def annealing_size(self) -> tuple[int, int]:
         if self.pairing.largest_drift < limits.MOST_DRIFT_FOR_SINKHORN:
@@ -152,20 +180,42 @@ class Etic(Criterion):
         return 8 * (9 * rows * (left + right) + 6 * left * right), n_sums
 
     def stalls(self, n_steps: int) -> bool:
-        pairing = self.pairing
+        left = self.pairing.left
         # The effect size would anneal a large side against itself.
-        is_large = pairing.left.n_atoms > _MOST_ATOMS_TO_ANNEAL_ALONE
-        drift = max(pairing.largest_drift, is_large * pairing.left.outlier_costs.max())
-        if drift >= limits.MOST_DRIFT_FOR_SINKHORN:
+        is_large = left.n_atoms > _MOST_ATOMS_TO_ANNEAL_ALONE
+        if is_large and left.outlier_costs.max() >= limits.MOST_DRIFT_FOR_SINKHORN:
             return True
+        return self._trial(n_steps, _MOST_TRIAL_ORDERS) is None
+
+    def gauge(self, n_steps: int) -> bool:
+        count = int(np.clip(_TRIAL_COST / self.cost, 1, _MOST_TRIAL_ORDERS))
+        if (taken := self._trial(n_steps, count)) is None:
+            self.cost = annealing_cost(self.cost, self.pairing.largest_drift)
+        else:
+            self.cost *= max(taken / self.STEPS_PER_COST, 1)
+        return taken is None
+
+    def _trial(self, n_steps: int, count: int) -> int | None:
+        """The most steps that Sinkhorn takes on some shuffles, if it is done in time."""
+        pairing = self.pairing
+        if pairing.largest_drift >= limits.MOST_DRIFT_FOR_SINKHORN:
+            return None
         # Sorted first, so that the trial depends on each side's values alone.
-        sites = np.tile(np.sort(pairing.right.index), (8, 1))
+        sites = np.tile(np.sort(pairing.right.index), (count, 1))
         np.random.default_rng(0).permuted(sites, axis=1, out=sites)
         stop = Stop(0.003, max_iter=n_steps)
         solution = solve_cross(
             pairing.transport(self.device.put(sites), np.float64), stop
         )
-        return not to_numpy(solution.converged).all()
+        return solution.n_iter if to_numpy(solution.converged).all() else None
+
+
+def annealing_cost(usual_cost: float, drift: float) -> float:
+    """Roughly the nanoseconds of an annealed solve, from those of a usual one.
+
+    Fitted on log-normal and Cauchy samples. Remoter outliers need more temperatures.
+    """
+    return (1.5e7 + 40 * usual_cost) * max(np.log10(drift + 1) / 3, 1) ** 2
 
 
 class Hsic(Criterion):

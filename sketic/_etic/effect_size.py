@@ -160,7 +160,7 @@ def _with_itself(side: Variable, sample: Sample, kind: Kind, method: str) -> flo
 
     options = replace(sample.options.roughly(), method="auto")  # so that it may refuse
     most = limits.MOST_SITES_FOR_EXACT_NORM
-    if sample.takes_kernel_features(method):
+    if sample.takes_kernel_features(kind, method):
         return value(side)
     if side.support(method).n_atoms(side.options.bandwidth) <= most:
         with suppress(ValueError):  # it needs too much memory, or has too many outliers

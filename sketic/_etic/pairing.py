@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from .._utils import limits
 from .._utils.arrays import (
     Array,
     DeviceArray,
     inverse_rows,
     kernel_floor,
     row_dot,
+    slices,
     take,
     to_numpy,
 )
@@ -19,6 +21,8 @@ from .marginal.marginal import Marginal
 from .shape import Shape
 from .solver.log_domain import LogProblem
 from .solver.problems import DenseGram, FactoredGram, FeaturePairs, Pairs, Table
+
+_ROWS_PER_BAND = 256  # of a kernel, to transpose them within the cache
 
 
 class Pairing:
@@ -155,13 +159,7 @@ class Pairing:
             return self._table(sites, dtype)
         weights = self._pair_weights(sites, dtype)
         if self.shape.has_dense_gram:
-            right = self._gather("right", sites, dtype)
-            xp, count = self.device.xp, sites.shape[0]
-            flat = xp.reshape(right, (-1, self.n))
-            rows = sites * count + xp.arange(count, device=sites.device)[:, None]
-            matrix = take(flat, rows, 0)
-            matrix *= self._left_gram(dtype)
-            return DenseGram(weights, matrix)
+            return DenseGram(weights, self._dense_gram(sites, dtype))
         signs = self.right.factors[1][:, None]
         if self.left.is_square and 2 * self.left.n_atoms > self.n:
             left: tuple[DeviceArray, ...] = (self._left_gram(dtype),)
@@ -175,6 +173,26 @@ class Pairing:
             weights, left, right, self.device.put(signs[:, None], dtype)
         )
 
+    def _dense_gram(self, sites: DeviceArray, dtype: Any) -> DeviceArray:
+        """The product of the two kernels between pairs: (orders, n, n)."""
+        xp, count, left = self.device.xp, sites.shape[0], self._left_gram(dtype)
+        if xp is not np:
+            flat = xp.reshape(self._gather("right", sites, dtype), (-1, self.n))
+            rows = sites * count + xp.arange(count, device=sites.device)[:, None]
+            matrices = take(flat, rows, 0)
+            matrices *= left
+            return matrices
+        # NumPy gathers rows far sooner than columns, so transpose between two such.
+        kernel = self._array("right", dtype)
+        matrices = np.empty((count, self.n, self.n), dtype)
+        columns = np.empty((len(kernel), self.n), dtype)
+        for matrix, own in zip(matrices, sites, strict=True):
+            for band in slices(self.n, _ROWS_PER_BAND):
+                columns[:, band] = take(kernel, own[band]).T
+            columns.take(own, 0, out=matrix, mode="clip")
+            matrix *= left
+        return matrices
+
     def mean_gram(self, sites: DeviceArray, dtype: Any) -> DeviceArray:
         """The mean of each order's kernel between pairs."""
         if not self.shape.has_dense_gram:
@@ -182,11 +200,25 @@ class Pairing:
             if isinstance(gram, FactoredGram) and len(gram.left) == 2:
                 return gram.mean()
             return row_dot(gram.weights, gram.apply(gram.weights))
+        xp = self.device.xp
+        if xp is np and self.n**2 > limits.BATCH_ELEMENTS:
+            return (
+                np.array([self._sum_by_bands(own, dtype) for own in sites]) / self.n**2
+            )
         # A trace of two gathers of rows, which are quicker than one of columns.
         right = take(self._array("right_gram", dtype), sites, 0)
-        xp = self.device.xp
         left = take(self._left_gram(dtype), xp.argsort(sites, axis=1, stable=False))
         return xp.sum(row_dot(right, left.mT), axis=1) / self.n**2
+
+    def _sum_by_bands(self, sites: Array, dtype: Any) -> float:
+        """The sum of one order's kernel between pairs, if that outgrows the cache.
+        It is symmetric, so each band of rows ends at the diagonal."""
+        kernel, left, total = self._array("right", dtype), self._left_gram(dtype), 0.0
+        for band in slices(self.n, _ROWS_PER_BAND // 4):
+            right = take(take(kernel, sites[band]), sites[: band.stop], 1)
+            right[:, band] /= 2  # the part that has no mirror image in another band
+            total += 2 * float(row_dot(right, left[band, : band.stop]).sum())
+        return total
 
     def log_problem(self, sites: DeviceArray) -> LogProblem:
         """One order's cross term in the log domain, on the host."""

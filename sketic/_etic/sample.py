@@ -81,19 +81,21 @@ class Sample:
     def _check_memory(self, n_bytes: float) -> None:
         check_memory(n_bytes, self.options.memory_limit, _ALTERNATIVES)
 
-    def takes_kernel_features(self, method: str) -> bool:
-        return self.is_within or method == "kernel_features"
+    def takes_kernel_features(self, kind: Kind, method: str) -> bool:
+        """Only features can be centred within blocks, so exact ETIC is not."""
+        is_exact_etic = kind is Etic and method == "exact"
+        return method == "kernel_features" or (self.is_within and not is_exact_etic)
 
     def is_expanded(self, kind: Kind, method: str) -> bool:
         """Whether ETIC gives way to its second-order term."""
-        return kind is Etic and self.takes_kernel_features(method)
+        return kind is Etic and self.takes_kernel_features(kind, method)
 
     def method_name(self, kind: Kind, method: str) -> str:
         """What a user is told."""
         return "second_order" if self.is_expanded(kind, method) else method
 
     def centred_marginals(self, kind: Kind, method: str) -> list[Marginal]:
-        if self.takes_kernel_features(method):
+        if self.takes_kernel_features(kind, method):
             return [
                 v.modes(method, kind.is_balanced, self.is_within)
                 for v in self.variables
@@ -104,7 +106,7 @@ class Sample:
         """The criterion by the given method, or a refusal if it would not fit."""
         if method != "kernel_features":  # those are as many as fit
             self._check_memory(self.shape(method).n_bytes(n_workers))
-        if kind is Etic and not self.takes_kernel_features(method):
+        if kind is Etic and not self.takes_kernel_features(kind, method):
             marginals = [side.marginal(method) for side in self.variables]
             return Etic(marginals, self.options, self.device)
         build = SecondOrder if kind is Etic else Hsic
@@ -119,7 +121,8 @@ class Sample:
         """The method for a single solve and the kernels' eigenvalues."""
         method = self.options.method
         if method == "auto":
-            return "exact" if self.suits_exact(Etic, np.inf) else "kernel_features"
+            is_exact = not self.is_within and self.suits_exact(Etic, np.inf)
+            return "exact" if is_exact else "kernel_features"
         self._check_memory(self.shape(method).n_bytes())
         return method
 
@@ -131,33 +134,41 @@ class Sample:
         cost = max(kind.cost_of(shape), kind.cost_of(alone) / _ORDERS_PER_NORM)
         return fits and cost <= most_cost
 
-    def criterion_to_permute(
-        self, kind: Kind, n_jobs: int | None
-    ) -> tuple[Criterion, str, int | None]:
-        """A criterion for many permutations, its method, and the jobs that fit.
+    def jobs_that_fit(self, n_jobs: int | None) -> int | None:
+        """Workers give way, not the method, so n_jobs never changes a result."""
+        shape, n_workers = self.shape("exact"), workers_sharing_memory(n_jobs)
+        most_bytes = self.options.memory_limit * GIB
+        while n_workers > 1 and shape.n_bytes(n_workers) > most_bytes:
+            n_jobs = n_workers = n_workers - 1
+        return n_jobs
 
-        It is exact where that is quick, or no slower than kernel features.
+    def criterion_to_permute(
+        self, kind: Kind, n_jobs: int | None, most_cost: float | None = None
+    ) -> tuple[Criterion, str, int | None]:
+        """A quick criterion for many permutations, its method, and the jobs that fit.
+
+        It is exact where an order costs at most ``most_cost``, or no more than on kernel
+        features. That suits one of many candidates or columns; a test of its own can
+        wait longer, and asks ``budget`` first.
         """
-        method, limit = self.options.method, self.options.memory_limit
-        n_workers = workers_sharing_memory(n_jobs)
-        if method != "auto":
+        if (method := self.options.method) != "auto":
+            n_workers = workers_sharing_memory(n_jobs)
             return self.criterion(kind, method, n_workers), method, n_jobs
-        most_cost = limits.MOST_COST_FOR_EXACT_HSIC
-        if kind is Etic:
-            most_cost = limits.MOST_COST_FOR_EXACT_ETIC
+        if most_cost is None:
+            most_cost = limits.MOST_COST_FOR_EXACT_HSIC
+            if kind is Etic:
+                most_cost = limits.MOST_COST_FOR_EXACT_ETIC
         on_features = cache(lambda: self.criterion(kind, "kernel_features"))
-        if (not self.is_within or self.has_few_atoms()) and (
+        may_be_exact = not self.is_within or (kind is Hsic and self.has_few_atoms())
+        if may_be_exact and (
             self.suits_exact(kind, most_cost)
             or self.suits_exact(kind, on_features().cost)
         ):
-            criterion, shape = self.criterion(kind, "exact"), self.shape("exact")
-            room = max(most_cost / kind.cost_of(shape), 1)
+            criterion = self.criterion(kind, "exact")
+            room = max(most_cost / kind.cost_of(self.shape("exact")), 1)
             n_steps = min(_USUAL_STEPS * room, limits.MOST_STEPS_FOR_EXACT_TEST)
             if not criterion.stalls(max(int(n_steps), 1)):
-                # Workers give way, not the method, so n_jobs never changes a result.
-                while n_workers > 1 and shape.n_bytes(n_workers) > limit * GIB:
-                    n_jobs = n_workers = n_workers - 1
-                return criterion, "exact", n_jobs
+                return criterion, "exact", self.jobs_that_fit(n_jobs)
         return on_features(), "kernel_features", n_jobs
 
     def statistic(self, kind: Kind, method: str) -> tuple[float, bool]:
@@ -165,7 +176,7 @@ class Sample:
         supports = [side.support(method) for side in self.variables]
         if any(len(support.weights) == 1 for support in supports):
             return 0.0, True
-        if self.takes_kernel_features(method):
+        if self.takes_kernel_features(kind, method):
             return self.criterion(kind, method).observed()
         sets = [len(s.weights) for s in supports if not isinstance(s, Line)]
         can_thin = len(sets) < 2 and sum(sets) <= limits.MOST_SITES_TO_THIN

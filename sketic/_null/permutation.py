@@ -3,6 +3,7 @@
 A p-value needs only the side of the observed value on which each order falls. So each
 order is solved until its own bound on the error is a small part of the null's spread,
 and those that this leaves in doubt are solved again, as the observed order is.
+Where ETIC is slow, a bracket comes first, and most orders are not solved at all.
 """
 
 import math
@@ -11,7 +12,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._etic.criteria import Kind, Values
+from .._etic.bracket import Bracket
+from .._etic.criteria import Etic, Kind, Values
 from .._etic.sample import Sample
 from .._etic.solver.ladder import ROUNDING, warn_unless
 from .._utils import limits
@@ -27,6 +29,7 @@ _N_PILOT = 8  # enough for the spread's order of magnitude
 _COARSE = 0.03  # in standard deviations. The solver's bound is cautious: errors are 1%
 _FINE = 30  # the same for close calls, in multiples of ``tol``: 0.0003 by default
 _SPEED_OF_A_GPU = 1000  # over one core, roughly: it sets the orders in a task
+_SPEED_OF_A_BRACKET = 4  # the same for bounds over solves, at the least
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
 
 
@@ -69,35 +72,64 @@ class _Candidate:
 
     coarse = fine = 0.0  # absolute errors; 0 asks for ``tol``
     mean, spread = 0.0, 1.0
+    bracket: Bracket | None = None
 
     def __init__(self, statistic: Statistic, orders: Orders) -> None:
         self.statistic, first = statistic, np.arange(orders.n)[None]
         is_dear = orders.count * statistic.cost >= limits.LEAST_COST_FOR_COARSE_NULL
         if orders.count > 2 * _N_PILOT and is_dear and statistic.is_adjustable:
-            first = np.vstack([first, orders.take(0, _N_PILOT)])
-        (self.observed, *pilot), self.converged = statistic.values(first)
-        if pilot:
+            first = np.vstack([first, orders.for_moments().take(0, _N_PILOT)])
+        values, self.converged = statistic.values(first)
+        self.observed, self._pilot = values[0], (first[1:], values[1:])
+        if len(pilot := values[1:]):
             # One outlier in a few draws must not loosen the accuracy of all the others.
-            mean, spread = _moments(np.array(pilot))
+            mean, spread = _moments(pilot)
             spread = min(spread, 2 * _moments(np.sort(pilot)[:-1])[1])
             self.coarse = _COARSE * spread
             self.fine = statistic.tol * max(_FINE * spread, self.observed - mean)
             if 2 * self.fine < statistic.tol * self.observed:
                 self.observed = statistic.values(first[:1], self.fine).values[0]
+        self.tested = self.observed  # what the other orders are compared with
+
+    def use_bracket(self, orders: Orders) -> None:
+        """Cap every order at ETIC's upper bound, where that would save time."""
+        criterion = self.statistic
+        is_dear = orders.count * criterion.cost >= limits.LEAST_COST_FOR_BRACKET
+        # An enumeration starts from the observed pairing, and so would its pilot.
+        has_pilot = self.coarse > 0 and not orders.is_exhaustive
+        if isinstance(criterion, Etic) and is_dear and has_pilot:
+            spread = self.coarse / _COARSE
+            self.bracket = Bracket.from_pilot(criterion, *self._pilot, spread)
+            self.tested = self._capped(np.arange(orders.n)[None], self.observed)[0]
 
     def values(self, orders: DeviceArray, threshold: float) -> Values:
         """Coarse, but close wherever the z-score might be on either side of this."""
+        target, slack = self.mean + threshold * self.spread, 1.5 * self.coarse
         solve = self.statistic.values
-        values, converged = solve(orders, self.coarse, single=self.coarse > 0)
-        near = np.abs(values - self.mean - threshold * self.spread) < 1.5 * self.coarse
-        if near.any():
-            values[near], closely = solve(take(orders, np.flatnonzero(near)), self.fine)
+        if self.bracket is None:
+            values, converged = solve(orders, self.coarse, single=self.coarse > 0)
+        else:
+            lower, upper, values = self.bracket(orders, self.coarse, single=True)
+            is_clear = (lower > target + slack) | (upper < target - slack)
+            left, converged = np.flatnonzero(~is_clear | np.isnan(values)), True
+            if len(left):
+                solved, converged = solve(take(orders, left), self.coarse, single=True)
+                values[left] = np.fmin(solved, upper[left])
+        if len(near := np.flatnonzero(np.abs(values - target) < slack)):
+            solved, closely = solve(take(orders, near), self.fine)
+            values[near] = self._capped(take(orders, near), solved)
             converged &= closely
         # Orders that tie but for the solver's error count as ties. Solved alike, they
         # take the same steps, so that is well within the tolerance.
         error = self.fine or self.statistic.tol / 10 * abs(self.observed)
-        values[np.abs(values - self.observed) <= error + ROUNDING] = self.observed
+        values[np.abs(values - self.tested) <= error + ROUNDING] = self.tested
         return Values(values, converged)
+
+    def _capped(self, orders: DeviceArray, values: Array) -> Array:
+        """Closely solved values, or their upper bounds if those are lower."""
+        if self.bracket is None:
+            return np.atleast_1d(values)
+        return np.fmin(values, self.bracket(orders, self.fine / 5).upper)
 
 
 class PermutationNull(SampledNull):
@@ -130,12 +162,17 @@ class PermutationNull(SampledNull):
                 each.mean, spread = _moments(values)
                 # A rare order may be the only one to differ, and must still count.
                 each.spread = spread or abs(each.mean) or 1.0
+        else:  # with several, each one's own p-value needs the values themselves
+            self.candidates[0].use_bracket(orders)
+            if self.candidates[0].bracket:
+                self.step = min(_SPEED_OF_A_BRACKET * self.step, orders.batch_size)
         if early_stopping == "auto":
             early_stopping = orders.count * self.cost > limits.LEAST_COST_TO_STOP_EARLY
         if early_stopping and not orders.is_exhaustive:
             # With this many, any p-value up to alpha is the same as without stopping.
             self.enough = math.ceil(alpha * (orders.count + 1) * (1 - 1e-12))
-        self.z_scores = self._standardised(self.observed[:, None])[:, 0]
+        tested = np.array([[each.tested] for each in self.candidates])
+        self.z_scores = self._standardised(tested)[:, 0]
         self.draw(orders, workers, self.z_scores.max())
         warn_unless(self.converged)
 
@@ -188,6 +225,7 @@ def score_sample(
 ) -> float:
     """What every estimator's ``score`` returns."""
     sample = sample.with_options(sample.options.roughly())
-    criterion, _, n_jobs = sample.criterion_to_permute(kind, n_jobs)
+    most_cost = limits.MOST_COST_FOR_EXACT_SCORE
+    criterion, _, n_jobs = sample.criterion_to_permute(kind, n_jobs, most_cost)
     orders = orders_for(sample, N_SCORE_ORDERS, permute)
     return PermutationNull([criterion], orders).z_score(Workers(n_jobs))

@@ -14,6 +14,7 @@ MOST_ATOMS_TO_FACTOR = 48  # up to here a kernel's factors cost less than the ke
 FEWEST_PRODUCTS_FOR_FLOAT32 = 5e5  # in a step; below, the casts cost what they save
 FEWEST_CELLS_FOR_FLOAT32 = 2**12  # the same for a batch of screening's tables
 LEAST_COST_FOR_COARSE_NULL = 3e6  # nanoseconds; a cheaper null does without a pilot
+LEAST_COST_FOR_BRACKET = 3e8  # the same; a quicker null of ETIC has every order solved
 FEWEST_ROWS_TO_SHARE_RANKS = 0  # columns without ties have one marginal, at any size
 MOST_ROWS_TO_TAG = 2**15  # a row's number in more of its last bits makes false ties
 MOST_SHARE_FOR_SPARSE = 0.2  # of non-zeros; an emptier table is screened as sparse
@@ -46,7 +47,10 @@ MOST_VARIABLES_FOR_ALL_SETS = 12  # in the mutual test; each one doubles the set
 MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube
 
 # Methods. Both sides give valid p-values, and the result names the side taken.
-MOST_COST_FOR_EXACT_ETIC = 2.2e5  # nanoseconds an order: 100 rows of several columns
+MOST_COST_OF_EXACT_TEST = 3.5e10  # nanoseconds at worst: 1,000 rows of several columns
+MOST_ROWS_ALWAYS_EXACT = 200  # a test on so few is exact however heavy the tails are
+MOST_COST_FOR_EXACT_SCORE = 1.2e6  # nanoseconds an order: 200 rows of several columns
+MOST_COST_FOR_EXACT_ETIC = 2.2e5  # the same for one of many candidates or columns
 MOST_COST_FOR_EXACT_HSIC = 5e4  # less, since kernel features barely change it
 MOST_COST_FOR_EXACT_REFIT = 1e7  # of a pipeline, which would build features each time
 MOST_STEPS_FOR_EXACT_TEST = 24  # in a trial; past it some orders would be annealed
