@@ -81,6 +81,7 @@ PATHS = {
         partial(ETICSelector().fit, *table(200, 1000)),
     ),
     "LEAST_COST_FOR_COARSE_NULL": (np.inf, permuting(ETICTest, *pair(200, 5))),
+    "LEAST_COST_FOR_BRACKET": (np.inf, permuting(ETICTest, *pair(200, 5))),
     "FEWEST_ROWS_TO_SHARE_RANKS": (np.inf, partial(etic_regression, *table(200, 1000))),
     "MOST_ROWS_TO_TAG": (
         0,

@@ -15,6 +15,7 @@ from sketic._etic.solver.iteration import Stop, solve_cross
 from sketic._input.options import Options
 from sketic._input.study import Study
 from sketic._null.exchange import Orders, scheme_of
+from sketic._utils import limits
 from sketic._utils.device import Device
 
 xp = pytest.importorskip("array_api_strict")
@@ -163,9 +164,14 @@ TESTS = {
 }
 
 
+@pytest.fixture
+def every_path(quick_form, monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_COST_FOR_BRACKET", 0)
+
+
 @pytest.mark.parametrize("name", TESTS)
 @pytest.mark.parametrize("design", ["free", "within", "whole", "tied"])
-def test_tests_give_numpys_results(name, design, elsewhere):
+def test_tests_give_numpys_results(name, design, elsewhere, every_path):
     x, y = sample_of("clouds", 130)
     x = x.round(1) if design == "tied" else x
     blocks = np.arange(130) // 5 if design in ("within", "whole") else None
@@ -181,7 +187,9 @@ def test_tests_give_numpys_results(name, design, elsewhere):
 
 
 @pytest.mark.parametrize("name", ["etic", "hsic", "second order", "views"])
-def test_a_large_device_takes_all_the_orders_at_once(name, elsewhere, transfers):
+def test_a_large_device_takes_all_the_orders_at_once(
+    name, elsewhere, transfers, every_path
+):
     elsewhere(Device(ELSEWHERE.like, free_bytes=2**36))
     counts = []
     for n_permutations in (99, 499):

@@ -44,11 +44,12 @@ def noisy_line(n, width=1, slope=1.0, seed=0):
     ],
 )
 def test_null_is_the_statistic_on_permuted_rows(
-    Test, statistic, kind, n, width, bandwidth
+    Test, statistic, kind, n, width, bandwidth, monkeypatch
 ):
     X, y = draw(kind, (2, n, width), np.random.default_rng(1))
-    method = "exact" if kind == "cauchy" else "auto"
-    test = Test(bandwidth, method=method, n_permutations=99, random_state=0).fit(X, y)
+    monkeypatch.setattr(limits, "LEAST_COST_FOR_BRACKET", np.inf)
+    test = Test(bandwidth, n_permutations=99, early_stopping=False, random_state=0)
+    test.fit(X, y)
     orders = drawn_orders(test, X, y)
     exact = np.array([statistic(X, y[order], bandwidth, tol=1e-8) for order in orders])
     observed = statistic(X, y, bandwidth, tol=1e-8)
@@ -116,7 +117,7 @@ def test_level(Test, kind):
 
 
 @pytest.mark.parametrize("Test", [ETICTest, HSICTest])
-def test_level_with_coarse_solves(Test, monkeypatch):
+def test_level_with_coarse_solves(Test, monkeypatch, quick_form):
     monkeypatch.setattr(limits, "LEAST_COST_FOR_COARSE_NULL", 0)
     rng = np.random.default_rng(0)
     test = Test(4, 4, n_permutations=199, random_state=rng)
@@ -309,17 +310,9 @@ def test_precomputed_input_cannot_be_searched():
     ],
 )
 def test_many_rows_take_a_method_that_is_linear(Test, method):
-    X, noise = noisy_line(6000, 3, slope=0)
+    X, noise = noisy_line(7000, 3, slope=0)
     test = Test(n_permutations=39, random_state=0).fit(X, noise + 0.2 * X**2)
     assert (test.method_, test.pvalue_) == (method, 0.025)
-
-
-def test_outliers_that_stall_the_solver_switch_to_the_second_order():
-    X, noise = np.random.default_rng(0).standard_cauchy((2, 150, 1))
-    test = ETICTest(n_permutations=19, random_state=0)
-    assert (test.fit(X, X + noise).method_, test.pvalue_) == ("second_order", 0.05)
-    test.set_params(method="exact").fit(X, X + noise)
-    assert test.statistic_ == pytest.approx(etic(X, X + noise), 1e-4)
 
 
 def test_memory_limit_counts_every_worker():

@@ -174,7 +174,7 @@ def test_test_nulls(on_both_sides, Test):
 
 
 @covers("MOST_COST_FOR_EXACT_ETIC", "MOST_COST_FOR_EXACT_HSIC")
-def test_methods(on_both_sides, name):
+def test_methods(on_both_sides, name, quick_form):
     Test = ETICTest if "ETIC" in name else HSICTest
     sample = dependent("normal", (300, 2), slope=0.1)
     options = {"n_permutations": 199, "random_state": 0}
@@ -185,6 +185,42 @@ def test_methods(on_both_sides, name):
     sample = dependent("normal", (300, 2))  # an effect well above its own noise
     sizes = on_both_sides(lambda: Test(**options).fit(*sample).corrected_effect_size_)
     assert sizes[0] == pytest.approx(sizes[1], rel=0.3)
+
+
+@covers("MOST_COST_OF_EXACT_TEST", "MOST_ROWS_ALWAYS_EXACT")
+@pytest.mark.parametrize(("Test", "statistic"), [(ETICTest, etic), (HSICTest, hsic)])
+def test_patience(on_both_sides, Test, statistic, quick_form):
+    sample = dependent("normal", (300, 3), slope=0.1)
+    options = {"n_permutations": 99, "random_state": 0}
+    quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
+    assert quick.method_ != exact.method_ == "exact"
+    assert exact.statistic_ == pytest.approx(statistic(*sample), rel=1e-4)
+    assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.08)
+
+
+@covers("MOST_COST_FOR_EXACT_SCORE")
+def test_scores(on_both_sides):
+    sample = dependent("normal", (150, 3), slope=0.3)
+    test = ETICTest(n_permutations=0, random_state=0).fit(*sample)
+    quick, exact = on_both_sides(lambda: test.score(*sample))
+    assert quick != exact == pytest.approx(quick, rel=0.2)
+
+
+@covers("LEAST_COST_FOR_BRACKET")
+@pytest.mark.parametrize(
+    ("kind", "width", "closeness"),
+    [("normal", 5, 0.03), ("normal", 1, 0.3), ("tied", 3, 0.3)],
+)
+@pytest.mark.parametrize("slope", [0, 0.15, 1])
+def test_bracket(on_both_sides, kind, width, closeness, slope):
+    sample = dependent(kind, (100, width), slope)
+    options = {"n_permutations": 199, "early_stopping": False, "random_state": 0}
+    bracketed, solved = on_both_sides(lambda: ETICTest(**options).fit(*sample))
+    assert bracketed.pvalue_ == solved.pvalue_
+    assert bracketed.statistic_ == solved.statistic_
+    errors = bracketed.null_distribution_ - solved.null_distribution_
+    assert 0 < np.sqrt(np.mean(errors**2)) < closeness * solved.null_distribution_.std()
+    assert bracketed.critical_value_ == pytest.approx(solved.critical_value_, rel=0.1)
 
 
 def with_outliers(n):
@@ -231,7 +267,7 @@ def test_waiting(on_both_sides, monkeypatch):
 
 
 @covers("MOST_STEPS_FOR_EXACT_TEST")
-def test_stalls(on_both_sides):
+def test_stalls(on_both_sides, quick_form):
     sample = dependent("normal", (60, 1), slope=3)
     options = {"n_permutations": 19, "random_state": 0}
     quick, exact = on_both_sides(lambda: ETICTest(**options).fit(*sample))

@@ -21,6 +21,7 @@ from sketic import (
     ksample_test,
 )
 from sketic._etic.sample import Sample
+from sketic._utils import limits
 from sketic._views.views import GRAPH_VIEWS
 from sketic.datasets import make_checkerboard
 
@@ -122,7 +123,7 @@ def test_fine_patterns_are_found_at_any_size(n, rng):
 
 @pytest.mark.parametrize("Test", TESTS)
 @pytest.mark.parametrize("n", [1100, 4600])
-def test_wide_data_keeps_its_power(Test, n, rng):
+def test_wide_data_keeps_its_power(Test, n, rng, quick_form):
     X, noise = rng.normal(size=(2, n, 200))
     test = fitted(Test, X, 0.15 * X + noise, n_permutations=19)
     assert (
@@ -182,7 +183,7 @@ def test_the_second_order_is_etic_near_independence(rng):
 
 
 @pytest.mark.parametrize("Test", TESTS)
-def test_one_wild_cell_changes_little(Test, rng):
+def test_one_wild_cell_changes_little(Test, rng, quick_form):
     X = pd.DataFrame({"x": rng.normal(size=500), "group": rng.choice(list("abc"), 500)})
     for table, y in ((X[["x"]], X.x), (X, X.group == "a")):
         y, wild = y + rng.normal(size=500), table.copy()
@@ -324,7 +325,9 @@ def test_ksample_test_names_what_does_not_match(samples, message):
 
 
 @pytest.mark.parametrize("Test", [ETICTest, HSICTest])
-def test_landmarks_do_not_drown_a_signal_in_many_columns(rng, Test, monkeypatch):
+def test_landmarks_do_not_drown_a_signal_in_many_columns(
+    rng, Test, monkeypatch, quick_form
+):
     monkeypatch.setattr(Sample, "suits_exact", lambda *_: False)
     X, noise = rng.normal(size=(2, 1100, 768))
     test = fitted(Test, X, 0.15 * X + noise, n_permutations=19)
@@ -334,7 +337,10 @@ def test_landmarks_do_not_drown_a_signal_in_many_columns(rng, Test, monkeypatch)
 
 
 @pytest.mark.parametrize("width", [2, 5])
-def test_remote_rows_do_not_stretch_the_second_orders_null(width, rng):
+def test_remote_rows_do_not_stretch_the_second_orders_null(
+    width, rng, quick_form, monkeypatch
+):
+    monkeypatch.setattr(limits, "LEAST_COST_FOR_BRACKET", np.inf)
     X, y = rng.normal(size=(2, 150, width))
     expanded, exact = (
         fitted(ETICTest, X, y, method=method, n_permutations=299)

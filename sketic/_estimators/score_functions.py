@@ -30,12 +30,12 @@ def _score(
         allow_gaps=True,
         is_ranked=options.is_ranked,
     ).for_screening()
+    seed = draw_seed(named["random_state"])
+    scorer = Scorer(named, target, instead, seed, workers).for_scores_only()
     with watched(named["verbose"]):
-        evidence = Scorer(
-            named, target, instead, draw_seed(named["random_state"]), workers
-        )(study)[0]
+        evidence = scorer(study)[0]
     warn_unless(evidence.converged)
-    return evidence.scores, evidence.pvalues
+    return scorer.scores(evidence), evidence.pvalues
 
 
 @documented
@@ -45,6 +45,7 @@ def etic_classif(
     bandwidth_x: float = BANDWIDTH_X,
     bandwidth_y: float = CLASS_BANDWIDTH,
     *,
+    rank_by: str = "evidence",
     marginals: str = "rank",
     blocks: Any = None,
     tol: float = TOL,
@@ -63,9 +64,12 @@ def etic_classif(
         their number.
     bandwidth_x, bandwidth_y : float, default=0.25 and 4.0
         Multipliers of the median heuristic, for the columns and for the target.
+    rank_by : {"evidence", "etic"}, default="evidence"
+        What ``scores`` holds. ``"etic"`` takes no ``blocks``, and changes no p-value.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values. It permutes each column on its
-        own, which is a few hundred times slower. Only it uses ``tol`` and ``max_iter``.
+        own, which is a few hundred times slower. Only it and ``rank_by="etic"`` use
+        ``tol`` and ``max_iter``.
     blocks : array-like of shape (n_samples,), default=None
         Batches or sites. Only dependence within them counts.
     {screening, workers}
@@ -74,7 +78,8 @@ def etic_classif(
     -------
     scores : ndarray of shape (n_features,)
         Minus the base-10 logarithm of the p-value, down to a p-value of 1e-4. From 1e-8
-        on, they follow the effect size instead.
+        on, they follow the effect size instead. With ``rank_by="etic"``, each column's
+        ETIC with the target.
     pvalues : ndarray of shape (n_features,)
         1 for a constant or an identifier. No number of permutations bounds them, so
         they suit ``SelectFdr`` over thousands of columns.
@@ -102,6 +107,7 @@ def etic_regression(
     bandwidth_x: float = BANDWIDTH_X,
     bandwidth_y: float = NUMBER_BANDWIDTH,
     *,
+    rank_by: str = "evidence",
     marginals: str = "rank",
     blocks: Any = None,
     tol: float = TOL,
@@ -119,7 +125,7 @@ def etic_regression(
         Numbers.
     bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
         Multipliers of the median heuristic, for the columns and for the target.
-    marginals, blocks, tol, max_iter
+    rank_by, marginals, blocks, tol, max_iter
         As in :func:`etic_classif`.
     n_jobs, random_state, verbose
         As in :func:`etic_classif`.

@@ -71,6 +71,11 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         ``"conditional"`` adds the column that says most given those chosen, and drops
         any that later ones explain. ``"joint"`` drops columns by the gradient of ETIC
         on all of them together, and so finds those that matter only in combination.
+    rank_by : {"evidence", "etic"}, default="evidence"
+        A column's score: its p-value and effect size, which are fair between kinds of
+        column, or its ETIC itself. ``"etic"`` takes no ``blocks``, ``given``,
+        ``groups`` or weights. It changes no p-value, nor what ``fdr``,
+        ``"conditional"`` and ``"joint"`` keep.
     alpha : float, default=0.05
         For ``"conditional"``: roughly the chance that a step takes any useless column.
         For series: the false discovery rate of the columns that are ranked first.
@@ -99,7 +104,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         ``"conditional"`` adds ``step_pvalue``, and ``n_resamples`` adds ``stability``.
     scores_ : ndarray of shape (n_features,)
         Minus the base-10 logarithm of each column's own p-value, down to a p-value of
-        1e-4. From 1e-8 on, they follow the effect size instead.
+        1e-4. From 1e-8 on, they follow the effect size instead. With
+        ``rank_by="etic"``, each column's ETIC with the target.
     statistics_ : ndarray of shape (n_features,)
         Each column's ETIC with the target; with blocks, the second-order term that the
         p-values test. After a regression on ``given``, or with weights or groups, its
@@ -145,6 +151,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     _: KW_ONLY
     fdr: float | None = None
     strategy: str = "marginal"
+    rank_by: str = "evidence"
     alpha: float = 0.05
     n_resamples: int = 0
     target: str = "auto"
@@ -234,7 +241,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         warn_unless(selection.evidence.converged and converged)
         self._seed = seed
         self._note_metadata(**metadata)
-        self._store(study.table, selection, stability)
+        self._store(
+            study.table, selection, scorer.scores(selection.evidence), stability
+        )
         return self
 
     def _read(
@@ -272,9 +281,11 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
                     f"strategy='joint' cannot use {name}. Use another strategy."
                 )
 
-    def _store(self, table: Columns, selection: Selection, stability: Any) -> None:
+    def _store(
+        self, table: Columns, selection: Selection, scores: Array, stability: Any
+    ) -> None:
         evidence, target, order, self._k, steps = selection
-        self.scores_, self.pvalues_ = evidence.scores, evidence.pvalues
+        self.scores_, self.pvalues_ = scores, evidence.pvalues
         self.statistics_, self.n_iter_ = evidence.statistics, evidence.n_iter
         classes = self._target_is_class = target.categorical
         self.target_type_ = (

@@ -55,13 +55,13 @@ class CriterionTest(PairedTest):
 
     def _fit(self, sample: Sample, X: Any, y: Any) -> None:
         check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
-        vars(self).pop("_put_off", None)
+        self.__dict__.pop("_put_off", None)
         if not is_cross_validation(currentframe()):
             self._test(sample)
             return
         # A search only calls ``score``, which takes nothing from the training rows.
         for name in _RESULTS:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._put_off = copy(self), sample  # the copy keeps the parameters as they are
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -73,7 +73,7 @@ class CriterionTest(PairedTest):
             test, sample = self._put_off
             with watched(test.verbose):
                 test._test(sample)
-            vars(self).update({each: getattr(test, each) for each in _RESULTS})
+            self.__dict__.update({each: getattr(test, each) for each in _RESULTS})
             del self._put_off
         return object.__getattribute__(self, name)
 
@@ -158,47 +158,56 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     metric_x, metric_y, scale_x, scale_y, regularization
         As in :func:`etic`. No metric makes a permutation p-value too small.
     method : {"auto", "exact", "random_features", "landmarks"}, default="auto"
-        ``"auto"`` is exact while permuting is quick: for ETIC, up to about 100 rows
-        with several columns on both sides or 600 with one, and without far outliers.
-        Then it takes kernel features, and ETIC its second-order term.
+        ``"auto"`` is exact unless the test could take over about half a minute: for
+        ETIC, up to 1,000 normal rows of several columns, 10,000 of one, or 200 rows
+        with any tails. Beyond, and within blocks, it takes kernel features, and ETIC
+        its second-order term. With blocks, ``"exact"`` gives the ETIC of all the rows.
     n_components, tol, max_iter
         As in :func:`etic`.
     {memory_limit}
     null : {"auto", "permutation", "asymptotic"}, default="auto"
         ``"auto"`` is asymptotic only where that holds its level: no blocks, 200 rows
         or more, and on each side one ranked column or classes that are not rare.
-        ``n_permutations=0`` skips the null, which suits a search.
+        ``n_permutations=0`` skips the null.
     {permutations, random_state, workers}
 
     Attributes
     ----------
     statistic_ : float
-        The criterion, by the method in ``method_``.
+        What :func:`FUNCTION` gives, if ``method_`` is ``"exact"``; but HSIC's kernels
+        are centred within any blocks. ``summary()`` names it.
     pvalue_ : float or None
         Never 0. None if ``n_permutations=0``. It is not valid after a search or a
         selector has seen the same rows: use :class:`AdaptiveTest` there.
     critical_value_ : float or None
-        The test rejects at ``alpha`` when the statistic exceeds this.
+        The test rejects at ``alpha`` when the statistic exceeds this. It is a quantile
+        of ``null_distribution_``.
     effect_size_ : float
         The statistic over the geometric mean of each side's with itself, in [0, 1].
-        When rows are permuted within blocks, it is the effect within them.
+        Where the statistic is that within blocks, so is this.
     null_effect_size_ : float or None
         The mean effect size under independence; large for few rows or many columns.
     {corrected}
     null_distribution_ : ndarray or None
-        The permuted statistics, each to about 1% of their standard deviation. There are
-        fewer than ``n_permutations`` after an early stop.
+        The permuted statistics; fewer than ``n_permutations`` after an early stop. Each
+        is right to about 1% of their standard deviation. But where exact ETIC is slow,
+        those that are clearly above or below the statistic are estimates, typically
+        right to 1% to 30% of it: see :ref:`bracket`. The p-value does not rest on them.
     null_ : {"permutation", "enumeration", "asymptotic"} or None
         The null that was used.
     method_ : str
         The method that was used. Besides those that ``method`` takes, it may be
-        ``"kernel_features"`` for HSIC, or ``"second_order"`` for ETIC, which is also
-        what ETIC takes within blocks.
+        ``"kernel_features"`` for HSIC, or ``"second_order"`` for ETIC.
     {features_in}
 
     See Also
     --------
     AdaptiveTest : Tries several statistics and bandwidths, with one valid p-value.
+
+    Notes
+    -----
+    On the folds of a search or of ``cross_validate``, which need only ``score``,
+    ``fit`` puts the test off until one of its results is read.
 
     Examples
     --------

@@ -46,6 +46,11 @@ class Bracket:
     """Bounds on a criterion's values. All that it fixes comes from the two marginals
     and from a pilot of random orders, and so is the same for any pairing."""
 
+    margin: float
+    _quantiles: tuple[Array, Array]  # of T and of the cross term, in the pilot
+    _slope: float  # the ratio of their means
+    _reach: float  # how far past the pilot's cross terms an estimate may lie
+
     def __init__(self, criterion: Etic) -> None:
         self.criterion, pairing = criterion, criterion.pairing
         left, right = leading_modes(pairing.left), leading_modes(pairing.right)

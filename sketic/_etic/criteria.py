@@ -90,8 +90,10 @@ class Criterion(ABC):
         return False
 
     def gauge(self, n_steps: int) -> bool:
-        """Correct ``cost``, once, by a trial of at most this many steps. Returns whether
-        they were too few, in which case it is the cost of annealing."""
+        """Correct ``cost``, once, by a trial of at most this many steps.
+
+        Returns whether they were too few; it is then the cost of annealing.
+        """
         return False
 
     @property
@@ -196,14 +198,14 @@ class Etic(Criterion):
         return taken is None
 
     def _trial(self, n_steps: int, count: int) -> int | None:
-        """The most steps that Sinkhorn takes on some shuffles, if it is done in time."""
+        """The most steps that Sinkhorn takes on some shuffles; None if too many."""
         pairing = self.pairing
         if pairing.largest_drift >= limits.MOST_DRIFT_FOR_SINKHORN:
             return None
         # Sorted first, so that the trial depends on each side's values alone.
         sites = np.tile(np.sort(pairing.right.index), (count, 1))
         np.random.default_rng(0).permuted(sites, axis=1, out=sites)
-        stop = Stop(0.003, max_iter=n_steps)
+        stop = Stop(0.003, max_iter=max(n_steps, 1))
         solution = solve_cross(
             pairing.transport(self.device.put(sites), np.float64), stop
         )

@@ -147,9 +147,9 @@ class Sample:
     ) -> tuple[Criterion, str, int | None]:
         """A quick criterion for many permutations, its method, and the jobs that fit.
 
-        It is exact where an order costs at most ``most_cost``, or no more than on kernel
-        features. That suits one of many candidates or columns; a test of its own can
-        wait longer, and asks ``budget`` first.
+        It is exact where an order costs at most ``most_cost``, or no more than on
+        kernel features. That suits a score, or one of many candidates or columns. A
+        plain test can wait longer: see ``budget.py``.
         """
         if (method := self.options.method) != "auto":
             n_workers = workers_sharing_memory(n_jobs)
@@ -167,7 +167,7 @@ class Sample:
             criterion = self.criterion(kind, "exact")
             room = max(most_cost / kind.cost_of(self.shape("exact")), 1)
             n_steps = min(_USUAL_STEPS * room, limits.MOST_STEPS_FOR_EXACT_TEST)
-            if not criterion.stalls(max(int(n_steps), 1)):
+            if not criterion.stalls(int(n_steps)):
                 return criterion, "exact", self.jobs_that_fit(n_jobs)
         return on_features(), "kernel_features", n_jobs
 

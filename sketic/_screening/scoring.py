@@ -11,7 +11,7 @@ from .._input.options import Options
 from .._input.study import Study
 from .._residuals.basis import Basis
 from .._utils.arrays import Array
-from .._utils.checks import is_word
+from .._utils.checks import check_choice, is_word
 from .._utils.parallel import Workers
 from .evidence import SIGNIFICANT, Evidence
 from .readings import (
@@ -47,10 +47,28 @@ class Scorer:
     instead: str  # what to use if it cannot be read so
     seed: int
     workers: Workers
-    will_solve: bool = False  # for ETIC itself, which no p-value or score needs
+    will_solve: bool = False  # for ETIC itself, which no p-value needs
+
+    @property
+    def ranks_by_etic(self) -> bool:
+        return self.named["rank_by"] == "etic"
+
+    def scores(self, evidence: Evidence) -> Array:
+        """What ranks the columns."""
+        return evidence.statistics.copy() if self.ranks_by_etic else evidence.scores
+
+    def for_scores_only(self) -> "Scorer":
+        """It solves ETIC only if that is the score."""
+        return replace(self, will_solve=self.ranks_by_etic)
 
     def __call__(self, study: Study) -> tuple[Evidence, Columns]:
         """The evidence, and the target in the reading that its effect sizes are of."""
+        check_choice("rank_by", self.named["rank_by"], ("evidence", "etic"))
+        if self.ranks_by_etic and (study.blocks is not None or study.needs_regression):
+            raise ValueError(
+                "rank_by='etic' ranks by plain ETIC, which cannot allow for blocks, "
+                "given, groups or sample_weight. Use rank_by='evidence' with those."
+            )
         readings = target_readings(study.target, self.target, self.instead)
         as_rows, target = self._of_rows(study, readings)
         if not study.is_one_series:
@@ -130,7 +148,9 @@ class Scorer:
                 (r.column, own) for r, own in zip(readings, options, strict=True)
             ]
             run = partial(screen, table, targets, study.blocks, self.seed, self.workers)
-            evidence = run(self.will_solve)
+            evidence = run(
+                self.will_solve, must_solve=self.will_solve and self.ranks_by_etic
+            )
             if options[0].is_ranked and has_small_blocks(study.blocks):
                 _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)
             return evidence

@@ -1,7 +1,7 @@
 """Statistics and p-values of every column of a table against a target."""
 
 import zlib
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -28,7 +28,7 @@ from .expansion import Expansion
 from .levels import LevelSums
 from .patterns import Pattern, RawPattern, Sampler
 from .ranker import Ranker
-from .tables import Target, solve_alone, suits_tables
+from .tables import Target, suits_tables
 
 _FEWEST_LEVELS_WITHOUT_TABLE = 32
 
@@ -99,10 +99,9 @@ class _Screened:
         self.tested[column] = self.evidence.statistics[column] = value
         target.converged &= converged
         if will_solve and method != "exact":
-            with suppress(ValueError):  # so many outliers that it would take hours
-                value, converged = solve_alone(*tables, target.options)
-                self.evidence.statistics[column] = value
-                target.converged &= converged
+            # It refuses so many outliers that the solve would take hours.
+            with nullcontext() if target.must_solve else suppress(ValueError):
+                self.evidence.statistics[column] = target.solve_alone(tables[0])
         support = sample.variables[0].support()
         places = support.index + (0 if blocks is None else blocks * sample.n)
         key = (support.points + 0.0).tobytes() + np.sort(places).tobytes()
@@ -140,7 +139,7 @@ def _screen_chunk(
         _Screened(*target, Evidence.blank(table.width), np.zeros(table.width))
         for target in targets
     ]
-    wide, table = _wide_categories(table), pool_levels(table)
+    unpooled, wide, table = table, _wide_categories(table), pool_levels(table)
     table = table if within is None else aligned(table, within)
     narrow = np.delete(np.arange(table.width), list(wide))
     for group in ranker.groups(table.take(narrow) if wide else table, narrow):
@@ -156,6 +155,9 @@ def _screen_chunk(
         for column, codes in wide.items():
             if codes.any():
                 result.add_levels(column, codes, seed)
+                if target.must_solve:
+                    levels = Columns.of_codes(row_codes(unpooled.values[:, [column]]))
+                    evidence.statistics[column] = target.solve_alone(levels)
         n_modes = result.target.explained.n_modes
         evidence.chi_squares = evidence.effects * n_modes * len(table)
         evidence.converged, evidence.n_iter = target.converged, target.n_iter
@@ -171,12 +173,14 @@ def screen(
     workers: Workers,
     will_solve: bool = False,
     is_aligned: bool = True,
+    must_solve: bool = False,
 ) -> Evidence:
     """One row for each target: a column, with its options.
 
     The statistics are ETIC if ``will_solve`` and there are no blocks, or else its
-    second-order term. ``is_aligned`` is whether columns are ranked within any blocks,
-    or overall.
+    second-order term. So are those of columns that are slow to solve, unless
+    ``must_solve``. ``is_aligned`` is whether columns are ranked within any blocks, or
+    overall.
     """
     within = blocks if is_aligned and y[0][1].is_ranked else None
     evidence = Evidence.blank(len(y), X.width)
@@ -184,7 +188,11 @@ def screen(
         Target.of(own if within is None else aligned(own, within), options)
         for own, options in y
     )
-    targets = {row: Expansion(each, blocks) for row, each in enumerate(every) if each}
+    targets = {
+        row: Expansion(replace(each, must_solve=must_solve), blocks)
+        for row, each in enumerate(every)
+        if each
+    }
     if not targets:
         return evidence
     sides = [(t, Profile.of_group(t.target.group, t.modes)) for t in targets.values()]

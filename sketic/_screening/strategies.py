@@ -46,9 +46,10 @@ class Strategy:
         converged = True
         # Series have p-values of their own, but only "marginal" chooses by those.
         as_rows = evidence.as_rows or evidence
-        order = _ranked(as_rows)
-        if evidence.as_rows and self.name == "marginal":
-            best = _ranked(evidence)
+        order = self._ranked(as_rows)
+        is_marginal_evidence = self.name == "marginal" and not self.scorer.ranks_by_etic
+        if evidence.as_rows and is_marginal_evidence:
+            best = self._ranked(evidence)
             is_found = corrected(evidence.pvalues, "fdr") <= (self.fdr or self.alpha)
             order = _put_first(best[is_found[best]], order)
         order = _put_first(kept, order)
@@ -61,7 +62,7 @@ class Strategy:
             chosen, steps, converged = pick_nonredundant(
                 study.table,
                 order,
-                as_rows.scores,
+                self.scorer.scores(as_rows),
                 k,
                 len(kept),
                 study.blocks,
@@ -92,15 +93,18 @@ class Strategy:
         evidence.converged &= converged
         return Selection(evidence, target, order, k, steps)
 
+    def _ranked(self, evidence: Evidence) -> Array:
+        keys = evidence.statistics, self.scorer.scores(evidence)
+        return np.lexsort([-tied_levels(key, 1e-6) for key in keys])
+
     def stability(self, study: Study, count: int) -> tuple[Array, bool]:
         """Each column's share of half-samples that keep it, and if all converged."""
         # The units to split, numbered so that the order of the rows does not matter.
         units = study.survey.clusters
         if units is None:
             units = inverse(sorted_rows(study.table.values, study.target.values))
-        alone = replace(
-            self, scorer=replace(self.scorer, workers=Workers(1), will_solve=False)
-        )
+        scorer = replace(self.scorer.for_scores_only(), workers=Workers(1))
+        alone = replace(self, scorer=scorer)
         workers = replace(self.scorer.workers, prefer="processes")
         results = workers.map(
             "half-samples", _of_half, range(count), alone, study, units
@@ -118,11 +122,6 @@ def _of_half(
     half = rng.permutation(study.survey.n_units)[number % 2 :: 2]
     result = strategy.select(study.take_rows(np.flatnonzero(np.isin(units, half))))
     return result.order[: result.k], result.evidence.converged
-
-
-def _ranked(evidence: Evidence) -> Array:
-    keys = evidence.statistics, evidence.scores
-    return np.lexsort([-tied_levels(key, 1e-6) for key in keys])
 
 
 def _put_first(first: Array, order: Array) -> Array:

@@ -95,6 +95,7 @@ class Target:
     options: Options
     converged: bool = True
     n_iter: int = 1
+    must_solve: bool = False  # whether no column may take the second-order term instead
 
     @classmethod
     def of(
@@ -137,10 +138,25 @@ class Target:
             for group in ranker.groups(table, np.arange(table.width)):
                 values[group.columns] = self._finer._solve(group)
         for column in np.flatnonzero(np.isnan(values)):
-            x = table.take([column])
-            values[column], converged = solve_alone(x, self.column, self.options)
-            self.converged &= converged
+            values[column] = self.solve_alone(table.take([column]))
         return values
+
+    def solve_alone(self, column: Columns) -> float:
+        """One column's ETIC, by the general solver."""
+        if not self.must_solve:
+            value, converged = solve_alone(column, self.column, self.options)
+        else:
+            try:
+                sample = Sample.of((column, self.column), self.options)
+                value, converged = sample.statistic(Etic, "exact")
+            except (MemoryError, ValueError) as error:
+                raise ValueError(
+                    "rank_by='etic' cannot solve a column with this many levels, gaps "
+                    "or far outliers in reasonable time and memory. Use the default "
+                    "rank_by, or marginals='rank' for outliers."
+                ) from error
+        self.converged &= converged
+        return value
 
     def statistics(self, group: Group, table: Columns) -> Array:
         """``table`` holds the group's columns, at the positions that it names."""

@@ -82,15 +82,18 @@ class FeatureScoresDisplay(Display):
         if feature_names is None:
             feature_names = getattr(estimator, "feature_names_in_", None)
         function = getattr(estimator, "score_func", None)
+        options = getattr(function, "keywords", vars(estimator))
         function = getattr(function, "func", function)  # of a partial
         is_own = isinstance(estimator, ETICSelector) or function in _OWN_FUNCTIONS
         name = f"score by {getattr(function, '__name__', type(estimator).__name__)}"
+        if is_own:
+            name = "ETIC" if options.get("rank_by") == "etic" else _EVIDENCE
         return cls(
             estimator.scores_,
             support=estimator.get_support(),
             feature_names=feature_names,
             ranking=getattr(estimator, "ranking_", None),
-            score_name=_EVIDENCE if is_own else name,
+            score_name=name,
         ).plot(**plot_options)
 
     def plot(

@@ -108,7 +108,8 @@ class LocalDependenceDisplay(Display):
         is_within = estimator.permute == "within"
         sample = Sample.of(columns, options, seed, study.blocks, is_within=is_within)
         with blas_threads_for(sample.n):
-            method = method or sample.method_to_solve_once()
+            if method is None or (sample.is_within and test.method == "auto"):
+                method = sample.method_to_solve_once()
             values, converged = shares(sample.criterion(test._kind, method))
         warn_unless(converged)
         display = cls(x_values, y_values, values, x_name=x_name, y_name=y_name)

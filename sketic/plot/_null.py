@@ -16,6 +16,7 @@ _NAMES = {
     "views": "combined z-score",
     "residuals": "−log₁₀ p",
     "products": "log evidence",
+    "second_order": "second-order term of ETIC",
 }
 
 
