@@ -15,11 +15,13 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 from measure import verdict
+from scipy.stats import norm, rankdata
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
@@ -181,18 +183,18 @@ def switch(rng, arguments):
 
     for Test, law, width, target, n in (
         (ETICTest, "normal", 5, None, 1000),
-        (ETICTest, "normal", 2, None, 900),
-        (ETICTest, "normal", 5, "column", 2000),
-        (ETICTest, "normal", 5, "classes", 3000),
-        (ETICTest, "normal", 1, None, 20_000),
+        (ETICTest, "normal", 2, None, 1000),
+        (ETICTest, "normal", 5, "column", 3000),
+        (ETICTest, "normal", 5, "classes", 6000),
+        (ETICTest, "normal", 1, None, 50_000),
         (ETICTest, "counts", 3, None, 1000),
         (ETICTest, "t5", 3, None, 200),
         (ETICTest, "exponential", 1, None, 500),
         (ETICTest, "log-normal", 1, None, 200),
         (ETICTest, "log-normal", 5, None, 200),
-        (ETICTest, "Cauchy", 2, None, 200),
         (HSICTest, "normal", 5, None, 3000),
         (HSICTest, "normal", 1, None, 200_000),
+        (ETICTest, "Cauchy", 2, None, 200),
     ):
         label = f"{Test.__name__}, {law}, {width} against {target or width}"
         if arguments.only not in label:
@@ -200,17 +202,21 @@ def switch(rng, arguments):
         test, seed = Test(random_state=0), rng.integers(2**31)
 
         def draw(n, slope, seed=seed, case=(law, width, target)):
+            """The slope only reorders y, so that it cannot change the method."""
             own = np.random.default_rng(seed)
-            return sample(own, case[0], n, case[1], slope, case[2])
+            x, y = sample(own, case[0], n, case[1], 0, case[2])
+            signal = slope * norm.ppf(rankdata(x[:, 0]) / (n + 1)) + own.normal(size=n)
+            rising = np.argsort(y.reshape(n, -1)[:, 0])
+            return x, y[rising[rankdata(signal, "ordinal") - 1]]
 
         while is_exact(test, draw(beyond := int(1.15 * n), 0)):
             n = beyond
         cells = []
         # The first slope puts p near 0.05 on normal data, which takes longest.
         for size, slope in (
-            (n, 2.5 / np.sqrt(n * width**0.5)),
-            (n, 0.5),
-            (beyond, 0.5),
+            (n, 2.5 / np.sqrt(n / width)),
+            (n, 2),
+            (beyond, 2),
         ):
             seconds = timed(partial(test.fit, *draw(size, slope)))[0]
             cells.append(f"{size} {test.method_} p={test.pvalue_:.3f} {seconds:.1f} s")
@@ -240,6 +246,7 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "Whole rows repeat")  # zeros do, by chance
     with threadpool_limits(1):
         parts[arguments.part](np.random.default_rng(arguments.seed), arguments)
 

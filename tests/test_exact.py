@@ -28,7 +28,7 @@ from sketic._etic import bracket
 from sketic._etic.bracket import Bracket
 from sketic._etic.budget import criterion_to_test
 from sketic._etic.criteria import Etic, Hsic
-from sketic._null.permutation import orders_for
+from sketic._null.permutation import _Candidate, orders_for
 from sketic._utils import limits
 
 
@@ -56,7 +56,8 @@ def always_bracketed(monkeypatch):
     [("normal", 1000, 2), ("normal", 10_000, 1), ("cauchy", 200, 3)],
 )
 def test_the_promised_range_is_exact(kind, n, width):
-    X, y = dependent(kind, n, width)
+    # Nearly all the spread in one column is the slowest that normal data can be.
+    X, y = (side / 10 ** np.arange(width) for side in dependent(kind, n, width))
     assert method_for(X, y) == method_for(X, y, Hsic) == "exact"
     assert method_for(X[:200], y[:200], n_permutations=10**6) == "exact"
 
@@ -115,6 +116,17 @@ def test_the_bracket_holds_etic(kind, width, options):
     lower, upper, _ = bounds(orders, 1e-4 * values.std())
     assert (lower < values).all() and (values < upper).all()
     assert np.median(upper - values) < 4 * np.median(values - lower)
+
+
+def test_the_bracket_does_not_depend_on_the_pairing(always_bracketed, rng):
+    X, y = dependent("normal", 80, 2, slope=2)
+    uppers = []
+    for sample in (sample_of(X, y), sample_of(rng.permutation(X), rng.permutation(y))):
+        orders = orders_for(sample, 39)
+        candidate = _Candidate(sample.criterion(Etic, "exact"), orders)
+        candidate.use_bracket(orders)
+        uppers.append(candidate.bracket(orders.take(0, 39), 1e-9).upper)
+    assert_allclose(*uppers, rtol=1e-4)
 
 
 def test_a_clear_signal_leaves_few_orders_to_the_solver(always_bracketed, monkeypatch):

@@ -190,12 +190,12 @@ def test_methods(on_both_sides, name, quick_form):
 @covers("MOST_COST_OF_EXACT_TEST", "MOST_ROWS_ALWAYS_EXACT")
 @pytest.mark.parametrize(("Test", "statistic"), [(ETICTest, etic), (HSICTest, hsic)])
 def test_patience(on_both_sides, Test, statistic, quick_form):
-    sample = dependent("normal", (300, 3), slope=0.1)
+    sample = dependent("normal", (300, 3), slope=0.25)
     options = {"n_permutations": 99, "random_state": 0}
     quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
     assert exact.statistic_ == pytest.approx(statistic(*sample), rel=1e-4)
-    assert quick.pvalue_ == pytest.approx(exact.pvalue_, abs=0.08)
+    assert quick.pvalue_ == exact.pvalue_ == 0.01
 
 
 @covers("MOST_COST_FOR_EXACT_SCORE")

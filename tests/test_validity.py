@@ -53,7 +53,6 @@ def low_limits(monkeypatch):
         "MOST_ROWS_PER_ROUND": 100,
         "MOST_ROWS_ALWAYS_EXACT": 0,
         "MOST_COST_OF_EXACT_TEST": 2e7,
-        "LEAST_COST_FOR_BRACKET": 0,
     }.items():
         monkeypatch.setattr(limits, name, value)
 

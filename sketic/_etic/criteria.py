@@ -18,6 +18,8 @@ from .solver.ladder import ROUNDING, Ladder, Solved
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 _MOST_ATOMS_TO_ANNEAL_ALONE = 150  # it then takes about 50 ms
+USUAL_STEPS = 6  # that normal data takes at most
+USUAL_SLOWDOWN = 1.5  # of its solves over ``cost_of``, which pays for two steps
 _MOST_TRIAL_ORDERS, _TRIAL_COST = 8, 2e6  # large problems vary less, so one is enough
 SLOWEST_MODE = 0.95  # a cluster apart has an eigenvalue of 1, and no finite weight
 
@@ -89,12 +91,12 @@ class Criterion(ABC):
         """Whether outliers make permuted orders take more steps than this."""
         return False
 
-    def gauge(self, n_steps: int) -> bool:
+    def gauge(self, n_steps: int) -> int | None:
         """Correct ``cost``, once, by a trial of at most this many steps.
 
-        Returns whether they were too few; it is then the cost of annealing.
+        Returns how many it took. None means more, and ``cost`` is that of annealing.
         """
-        return False
+        return 1
 
     @property
     def annealing_size(self) -> tuple[int, int]:
@@ -104,7 +106,6 @@ class Criterion(ABC):
 
 class Etic(Criterion):
     is_balanced = True
-    STEPS_PER_COST = 2  # the solver's steps that ``cost_of`` pays for
 
     @staticmethod
     def cost_of(shape: Shape) -> float:
@@ -189,13 +190,13 @@ class Etic(Criterion):
             return True
         return self._trial(n_steps, _MOST_TRIAL_ORDERS) is None
 
-    def gauge(self, n_steps: int) -> bool:
+    def gauge(self, n_steps: int) -> int | None:
         count = int(np.clip(_TRIAL_COST / self.cost, 1, _MOST_TRIAL_ORDERS))
         if (taken := self._trial(n_steps, count)) is None:
             self.cost = annealing_cost(self.cost, self.pairing.largest_drift)
         else:
-            self.cost *= max(taken / self.STEPS_PER_COST, 1)
-        return taken is None
+            self.cost *= USUAL_SLOWDOWN if taken <= USUAL_STEPS else taken / 2
+        return taken
 
     def _trial(self, n_steps: int, count: int) -> int | None:
         """The most steps that Sinkhorn takes on some shuffles; None if too many."""

@@ -15,14 +15,13 @@ from .._utils.arrays import Array
 from .._utils.device import HOST, Device
 from .._utils.memory import GIB, check_memory
 from .._utils.parallel import workers_sharing_memory
-from .criteria import Criterion, Etic, Hsic, Kind, SecondOrder
+from .criteria import USUAL_STEPS, Criterion, Etic, Hsic, Kind, SecondOrder
 from .marginal.marginal import Marginal
 from .marginal.support import Line, Support
 from .marginal.thinning import pick_pairs, thin_pairs
 from .marginal.variable import Variable
 from .shape import Shape
 
-_USUAL_STEPS = 6  # that normal data takes at most, and that costs are reckoned for
 _ORDERS_PER_NORM = 30  # a side against itself may cost as much as so many orders
 _LONG_SPAN = 16.0  # in kernel widths; a million normal rows span 10
 _ALTERNATIVES = (
@@ -166,7 +165,7 @@ class Sample:
         ):
             criterion = self.criterion(kind, "exact")
             room = max(most_cost / kind.cost_of(self.shape("exact")), 1)
-            n_steps = min(_USUAL_STEPS * room, limits.MOST_STEPS_FOR_EXACT_TEST)
+            n_steps = min(USUAL_STEPS * room, limits.MOST_STEPS_FOR_EXACT_TEST)
             if not criterion.stalls(int(n_steps)):
                 return criterion, "exact", self.jobs_that_fit(n_jobs)
         return on_features(), "kernel_features", n_jobs
