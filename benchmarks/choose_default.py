@@ -1,115 +1,170 @@
-"""Fit the weights of the default pairs of views, on the models of ``models.py``.
+"""Fit every weight of the default pairs of views, on models drawn at random.
 
-    python benchmarks/choose_default.py [--samples N] [--n-jobs N]
+    python benchmarks/choose_default.py [--scores FILE] [--n-jobs N]
 
-Every pair of views is scored once on shared permutations. Weights are fitted on half of
-the samples, and power is reported on the other half. Monotone models count more in the
-fit, since they are commoner in real data than here. The default pools the fitted
-weights with those of a second study, which picked whole pairs greedily on 24,000
-samples of its own models.
+Each pair of views is scored once on shared permutations of each sample, and the weights
+are fitted from those scores. It prints the tables of ``sketic/_views/weights.py``. No
+sample that it fits on is reported: ``held_out.py`` draws others.
 """
 
 import argparse
 from itertools import combinations_with_replacement, product
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
-from models import draw
-from power import correlations, peer_distances
+from local_models import draw_local
+from models import draw, draw_groups
 from scipy.optimize import minimize
 from scipy.special import expit
 
 from sketic import AdaptiveTest
-from sketic._views.view_pairs import WEIGHTS
+from sketic._views.view_pairs import ViewPairs
+from sketic._views.views import COLUMN_VIEWS, SPARSE_VIEWS
+from sketic._views.weights import can_compare, each_way
 
-FEATURES = ["trend", "spread", "radius", "coarse", "fine", "finest", "transport"]
+SOURCES = {draw: 10_000, draw_local: 3500, draw_groups: 2000}  # and their samples
+N_PERMUTATIONS = 99
 POOL = [
-    *combinations_with_replacement(FEATURES, 2),
-    *product(FEATURES, ["near", "local"]),
+    *combinations_with_replacement([*COLUMN_VIEWS, "radius", "transport"], 2),
+    # A sparse view's cost follows its partner's features, so it takes those with few.
+    *product(["trend", "spread", "radius"], SPARSE_VIEWS),
 ]
 # Each pair as whole views (0), and by column (1) where both views have columns.
 TERMS = [(pair, 0) for pair in POOL]
-TERMS += [
-    (pair, 1) for pair in POOL if set(pair) <= {"trend", "spread", "fine", "finest"}
-]
-TREND_COUNT = 4
-MONOTONE = ["trend", "saturating", "hinge", "counts"]
+TERMS += [(pair, 1) for pair in POOL if set(pair) <= set(COLUMN_VIEWS)]
+MONOTONE = ["trend", "saturating", "hinge", "counts", "shift"]
+# Such models are commoner in real data than here, so they count this many times.
+MONOTONE_COUNT, MONOTONE_COUNT_WITH_LABEL = 5, 3
+LEAST_SHARE = 0.004  # of the null's tail; a term with less is dropped
+# Nothing else sees a pattern that is fine, or joint, on both sides. Few samples here are
+# large enough to need these, but more rows must find what they alone can see.
+ALWAYS_KEPT = [(("finest", "finest"), 1), (("transport", "transport"), 0)]
+SHRINKAGE = 0.1  # of the log weights towards each other
 
 
-def score(seed):
-    """exp(z) by order and pair, both ways round; distance correlation; the labels."""
-    X, Y, labels = draw(seed)
+class Scores(NamedTuple):
+    terms: np.ndarray  # (samples, orders, TERMS) exp(z), with the observed order first
+    has_label: np.ndarray  # (samples,)
+    names: np.ndarray  # (samples, 3) of the model's shape, layout and so on
+
+
+def score(X, Y, names, seed):
+    """One sample's entries of ``Scores``, and its orders.
+
+    A pair's two ways round share a weight, so they are summed.
+    """
     test = AdaptiveTest(random_state=seed)
-    both = dict.fromkeys([*POOL, *(pair[::-1] for pair in POOL)], (1, 1))
-    pairs, orders = test._view_pairs(test._start(X, Y, None), 99, both)
-    orders = np.vstack([np.arange(len(X)), orders.take(0, 99)])
-    scores = pairs.both_z_scores(orders) * pairs._slopes[:, None]
-    terms = np.exp(scores.clip(max=30))
-    terms *= np.ptp(terms, axis=2, keepdims=True) > 0  # a view that the data lacks
-    sums = [
-        sum(terms[kind, pairs.pairs.index(way)] for way in {pair, pair[::-1]})
-        for pair, kind in TERMS
-    ]
-    return (
-        np.float32(sums).T,
-        correlations(peer_distances(X, Y)["dCor"], orders),
-        labels,
-    )
+    plain = {("trend", "trend"): (1, 1)}
+    first, orders = test._view_pairs(test._start(X, Y, None), N_PERMUTATIONS, plain)
+    sides, every = first.sides, each_way(dict.fromkeys(POOL, (1, 1)))
+    pairs = ViewPairs(sides, {p: w for p, w in every.items() if can_compare(sides, p)})
+    orders = np.vstack([np.arange(len(X)), orders.take(0, N_PERMUTATIONS)])
+    scores = pairs.both_z_scores(orders) * pairs.slopes[:, None]
+    terms = np.zeros((len(orders), len(TERMS)), np.float32)
+    for place, (pair, kind) in enumerate(TERMS):
+        for way in {pair, pair[::-1]}.intersection(pairs.pairs):
+            terms[:, place] += np.exp(
+                scores[kind, pairs.pairs.index(way)].clip(-30, 30)
+            )
+    return terms, any(side.is_label for side in sides), names, orders
 
 
-def rejects(values):
-    return (values >= values[:, :1]).mean(axis=1) <= 0.05
+def stored(path, compute):
+    """The arrays in this file, which are computed and written if it is not there."""
+    if path and path.exists():
+        return list(np.load(path).values())
+    arrays = [np.array(each) for each in zip(*compute(), strict=True)]
+    if path:
+        with path.open("wb") as file:
+            np.savez(file, *arrays)
+    return arrays
 
 
-def fitted_weights(terms, counts):
-    """Maximise a smooth stand-in for power: the observed value against the critical."""
+def training_scores(path, n_jobs):
+    def one(source, seed):
+        return score(*source(seed), seed)[:3]
+
+    tasks = (delayed(one)(s, seed) for s in SOURCES for seed in range(SOURCES[s]))
+    return Scores(*stored(path, lambda: Parallel(n_jobs)(tasks)))
+
+
+# Contrasts of the observed statistic and the 20 largest permuted ones. The first is the
+# margin over the critical value. The second is the spread of the null's tail, without
+# which the fit would gain by flattening the statistic.
+_RANKS = np.arange(1, 21)
+MARGIN = np.r_[1, -1 * (abs(_RANKS - 5) <= 2) / 5]
+TAIL_SPREAD = 0.35 * np.r_[0, (_RANKS <= 5) / 5 - (_RANKS > 10) / 10]
+
+
+def leading_terms(terms, weights):
+    """The weighted terms of the observed order, and of the largest permuted ones."""
+    totals = terms @ np.float32(weights)
+    largest = 1 + np.argsort(-totals[:, 1:], axis=1)[:, : len(_RANKS)]
+    picked = np.column_stack([np.zeros(len(terms), int), largest])
+    return terms[np.arange(len(terms))[:, None], picked] * np.float32(weights)
+
+
+def maximise_power(terms, counts):
+    """The weights that maximise a smooth stand-in for power, a logistic margin."""
 
     def loss(logs):
-        totals = terms @ np.exp(logs).astype(np.float32)
-        near_critical = 1 + np.argsort(-totals[:, 1:], axis=1)[:, 2:7]
-        picked = np.column_stack([np.zeros(len(terms), int), near_critical])
-        rows, signs = np.arange(len(terms))[:, None], np.array([1] + [-0.2] * 5) / 0.3
-        chance = expit(np.log(totals[rows, picked]) @ signs)
-        shares = terms[rows, picked] * np.exp(logs) / totals[rows, picked, None]
-        return -counts @ chance, -(counts * chance * (1 - chance)) @ (signs @ shares)
+        leading = leading_terms(terms, np.exp(logs))
+        totals = leading.sum(axis=2)
+        spreads = np.log(totals) @ TAIL_SPREAD + 1e-3
+        margins = np.log(totals) @ MARGIN / spreads
+        chances = expit(margins)
+        by_total = (MARGIN - margins[:, None] * TAIL_SPREAD) / totals
+        by_total *= (counts * chances * (1 - chances) / spreads)[:, None]
+        gradient = np.tensordot(np.float32(by_total), leading, 2)
+        return (
+            SHRINKAGE * logs @ logs - counts @ chances,
+            2 * SHRINKAGE * logs - gradient,
+        )
 
-    logs = minimize(loss, np.zeros(len(TERMS)), jac=True, method="L-BFGS-B").x
-    return np.exp(logs - logs.max())
+    start = np.zeros(terms.shape[2])
+    bounds = [(-8, 8)] * len(start)
+    return np.exp(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def fit(scores, has_label, without=()):
+    """A weight for each of ``TERMS``, with a sum of 100."""
+    rows = scores.has_label == has_label
+    terms = scores.terms[rows]
+    count = MONOTONE_COUNT_WITH_LABEL if has_label else MONOTONE_COUNT
+    counts = np.where(np.isin(scores.names[rows, 0], MONOTONE), count, 1)
+    is_kept = terms.any(axis=(0, 1)) & [set(without).isdisjoint(p) for p, _ in TERMS]
+    first = maximise_power(terms[:, :, is_kept], counts)
+    tail = leading_terms(terms[:, :, is_kept], first)[:, 1:6]
+    shares = (tail / tail.sum(axis=2, keepdims=True)).mean(axis=(0, 1))
+    is_kept[is_kept] = shares >= LEAST_SHARE
+    if not has_label:
+        is_kept |= [t in ALWAYS_KEPT and set(without).isdisjoint(t[0]) for t in TERMS]
+    weights = np.zeros(len(TERMS))
+    weights[is_kept] = maximise_power(terms[:, :, is_kept], counts)
+    return 100 * weights / weights.sum()
+
+
+def print_table(name, weights):
+    table = {pair: [0, 0] for pair in POOL}
+    for (pair, kind), weight in zip(TERMS, weights, strict=True):
+        table[pair][kind] = float(f"{weight:.2g}") or 0
+    print(f"{name}: Weights = {{")
+    for (x, y), both in table.items():
+        if any(both):
+            print(f'    ("{x}", "{y}"): {tuple(both)},')
+    print("}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--samples", type=int, default=12_000)
+    parser.add_argument("--scores", type=Path, help="a file that keeps them for refits")
     parser.add_argument("--n-jobs", type=int, default=1)
     arguments = parser.parse_args()
-    scored = Parallel(arguments.n_jobs)(map(delayed(score), range(arguments.samples)))
-    terms, dcor, labels = map(np.array, zip(*scored, strict=True))
-    counts = np.where(np.isin(labels[:, 0], MONOTONE), TREND_COUNT, 1)
-    fitted, default = (
-        fitted_weights(terms[::2], counts[::2]),
-        [WEIGHTS.get(pair, (0, 0))[kind] for pair, kind in TERMS],
-    )
-    print(f"{'pair':30}  fitted default")
-    for (pair, kind), *weights in zip(TERMS, fitted, default, strict=True):
-        print(
-            "{:30}{:8.2f}{:8.2f}".format(
-                " and ".join(pair) + ", by column" * kind, *weights
-            )
-        )
-    decisions = np.array(
-        [rejects(v[1::2]) for v in (terms @ fitted, terms @ default, dcor)]
-    )
-    labels = labels[1::2]
-    groups = {"all": labels[:, 0] != "", "monotone": np.isin(labels[:, 0], MONOTONE)}
-    groups["monotone, plain"] = groups["monotone"] & (labels[:, 2] == "plain")
-    groups |= {
-        name: column == name for column in labels.T for name in np.unique(column)
-    }
-    print(f"\n{'power':30}  fitted default    dCor")
-    for name, rows in groups.items():
-        print(
-            "{:30}{:8.3f}{:8.3f}{:8.3f}".format(name, *decisions[:, rows].mean(axis=1))
-        )
+    scores = training_scores(arguments.scores, arguments.n_jobs)
+    print_table("GENERAL", fit(scores, has_label=False))
+    print_table("AGAINST_A_LABEL", fit(scores, has_label=True))
 
 
 if __name__ == "__main__":

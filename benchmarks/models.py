@@ -1,7 +1,8 @@
 """Random models of dependence, on which the default test's weights are chosen.
 
 Each sample comes from a model drawn at random: a shape, a layout of the signal over
-the columns, marginals, a size and a noise level. None is a model of ``power.py``.
+the columns, marginals, a size and a noise level. No other benchmark reports on these
+models, and none of theirs is here.
 """
 
 from functools import partial
@@ -95,6 +96,15 @@ def rotated(n, noise, rng):
     return rng.normal([mixed.real, mixed.imag], 0.1 * noise)
 
 
+def product_of_waves(n, noise, rng):
+    """A density of 1 + f(x) g(y), in which neither mean nor spread need change."""
+    points = rng.uniform(-1.7, 1.7, (2, 20 * n))
+    first, second = (random_waves(side, rng, 2.5) for side in points)
+    product = (first - first.mean()) * (second - second.mean())
+    is_kept = rng.normal(product / product.std(), 0.3 * noise) > 0
+    return points[:, is_kept][:, :n]
+
+
 def shell(n, width, noise, rng):
     """Both sides share the length of one vector, which is nearly fixed or heavy."""
     split = rng.choice([1, width])
@@ -154,13 +164,28 @@ FAMILIES = {
     "curve": {"random path": random_path, "closed curve": closed_curve},
     "rotated": {
         "sources": rotated,
-        "checkerboard": from_datasets(datasets.make_checkerboard, 0.1),
+        "product of waves": product_of_waves,
     },
     "whole vector": {"shell": shell, "radial": radial},
     "discrete": {"counts": counts, "classes": classes, "clusters": clusters},
 }
 LAYOUTS = ["one column", "one column", "sparse", "copies", "copies", "factor", "sum"]
 MARGINALS = ["plain", "plain", "plain", "heavy tails", "mixed scales"]
+
+
+def as_label(y, rng):
+    """Two groups: the high and the low values, or the outer and the inner ones."""
+    if rng.random() < 0.3:
+        y = np.abs(y - np.median(y))
+    return 1.0 * (y > np.quantile(y, rng.uniform(0.3, 0.7)))
+
+
+def with_marginals(X, marginals, rng):
+    if marginals == "heavy tails":
+        return np.exp(X / X.std(axis=0))
+    if marginals == "mixed scales":
+        return X * 10 ** rng.uniform(-1, 1, X.shape[1])
+    return X
 
 
 def draw(seed):
@@ -170,7 +195,11 @@ def draw(seed):
     labels = [rng.choice(names) for names in (list(shapes), LAYOUTS, MARGINALS)]
     shape, layout, marginals = labels
     n, width = rng.choice([30, 50, 80, 120]), rng.integers(2, 9)
+    if rng.random() < 0.15:
+        width = rng.integers(9, 50)
+    growth = rng.choice([1, 1, 1, rng.integers(3, 9)])
     noise = rng.uniform(0.3, 1) * (0.6 if layout == "sparse" else 1)
+    n *= growth
     if family == "whole vector":
         X, Y = shapes[shape](n, 1 if layout == "one column" else width, noise, rng)
     else:
@@ -183,10 +212,40 @@ def draw(seed):
         X = np.hstack([X, rng.normal(0, X.std(), (n, width - 1))])
     elif layout == "factor":
         X = rng.normal(X[:, :1] * rng.normal(size=width), 0.4 * X.std())
-    if marginals == "heavy tails":
-        X = np.exp(X / X.std(axis=0))
-    elif marginals == "mixed scales":
-        X = X * 10 ** rng.uniform(-1, 1, X.shape[1])
+    # A larger sample keeps only some of its pairs, so that it is about as hard.
+    unpaired = np.flatnonzero(rng.random(n) > growth**-0.5)
+    Y[unpaired] = Y[rng.permutation(unpaired)]
+    if rng.random() < 0.2 and len(np.unique(Y)) > 2:
+        Y = as_label(Y[:, :1], rng)
+    X = with_marginals(X, marginals, rng)
     if rng.random() < 0.25:
         X, Y = Y, X
     return X, Y, labels
+
+
+def draw_groups(seed):
+    """Two samples that differ in some of their columns, stacked beside their label."""
+    rng = np.random.default_rng([seed, 2])
+    n, width = np.exp(rng.uniform(np.log([40, 1]), np.log([600, 80]))).astype(int)
+    is_second = np.arange(n) < n * rng.uniform(0.25, 0.5)
+    change = rng.choice(["shift", "shift", "shift", "scale", "skew", "shared factor"])
+    layout = rng.choice(["few columns", "many columns"])
+    count = (
+        rng.integers(1, 3) if layout == "few columns" else rng.uniform(0.3, 1) * width
+    )
+    count = min(int(np.ceil(count)), width)
+    X = rng.normal(size=(n, width))
+    size = rng.uniform(4, 7) / np.sqrt(n) * width**0.15 / count**0.45
+    part = X[is_second, :count]
+    if change == "shift":
+        part += size * rng.normal(1, 0.3, count) * rng.choice([-1, 1], count)
+    elif change == "scale":
+        part *= np.exp(0.8 * size * rng.choice([-1, 1]))
+    elif change == "skew":
+        part = (part + size * (part**2 - 1)) / np.sqrt(1 + 2 * size**2)
+    else:
+        part += 1.5 * np.sqrt(size) * rng.normal(size=(len(part), 1))
+    X[is_second, :count] = part
+    marginals = rng.choice(MARGINALS)
+    labels = [change, layout, marginals]
+    return with_marginals(X, marginals, rng), 1.0 * is_second[:, None], labels

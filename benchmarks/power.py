@@ -1,6 +1,6 @@
 """Power of ``AdaptiveTest()`` and its peers on hyppo's 19 dependent models.
 
-    python benchmarks/power.py --trials 200
+    python benchmarks/power.py --trials 200 [--quick]
 
 Every test sees the same samples. Each is calibrated on 199 permutations of each
 sample, but for MGC, which is too slow for that: its null pools four permutations of
@@ -69,18 +69,21 @@ def check_against_hyppo():
         np.testing.assert_allclose(ours, peer.statistic(x, y), rtol=1e-6)
 
 
-def statistics(x, y, seed):
+def statistics(x, y, seed, is_quick):
     """Each test's statistic on the observed order, then on permuted ones."""
     rng = np.random.default_rng(seed)
     orders = [np.arange(len(x))]
     orders += [rng.permutation(len(x)) for _ in range(N_PERMUTATIONS)]
     values = {}
-    for name, kind in (("Adaptive", AdaptiveTest), ("ETIC", ETICTest)):
+    kinds = {"Adaptive": AdaptiveTest} | ({} if is_quick else {"ETIC": ETICTest})
+    for name, kind in kinds.items():
         test = kind(n_permutations=N_PERMUTATIONS, random_state=seed).fit(x, y)
         values[name] = np.r_[test.statistic_, test.null_distribution_]
     for name, distances in peer_distances(x, y).items():
-        values[name] = correlations(distances, orders)
-    values["MGC"] = [MGC().statistic(x, y[order]) for order in orders[: N_POOLED + 1]]
+        if name == "dCor" or not is_quick:
+            values[name] = correlations(distances, orders)
+    if not is_quick:
+        values["MGC"] = [MGC().statistic(x, y[o]) for o in orders[: N_POOLED + 1]]
     return values
 
 
@@ -89,9 +92,11 @@ def rejects(observed, null):
     return (1 + n_reaching) / (1 + null.shape[1]) <= ALPHA
 
 
-def run_cell(model, n, width, seeds):
+def run_cell(model, n, width, seeds, is_quick):
     """Whether each test rejects each sample, by its own null and by the pooled one."""
-    trials = [statistics(*simulate(model, n, width, seed), seed) for seed in seeds]
+    trials = [
+        statistics(*simulate(model, n, width, seed), seed, is_quick) for seed in seeds
+    ]
     own, pooled = {}, {}
     for name in trials[0]:
         values = np.array([trial[name] for trial in trials])
@@ -103,16 +108,17 @@ def run_cell(model, n, width, seeds):
 
 
 def report(rejected):
+    peers = rejected.columns.intersection(PEERS)
     for n, width in SETTINGS:
         table = rejected.loc[n, width, :, "own"].groupby("model", sort=False).mean()
         table.loc["mean"] = table.mean()
-        table["margin"] = table["Adaptive"] - table[PEERS].max(axis=1)
+        table["margin"] = table["Adaptive"] - table[peers].max(axis=1)
         print(f"\nn = {n}, {width} dimension(s)\n{table.round(3).to_string()}")
     monotone = rejected.loc[:, :, MODELS[:5], "own"].mean()
     print(f"\nThe five monotone models\n{monotone.round(3).to_string()}")
     for null, rows in rejected.groupby("null"):
         power = rows.mean()
-        best = power[PEERS].idxmax()
+        best = power[peers].idxmax()
         gains = rows["Adaptive"].astype(float) - rows[best]
         cells = gains.groupby(["n", "width", "model"])
         error = np.sqrt((cells.sem() ** 2).sum()) / cells.ngroups
@@ -123,6 +129,7 @@ def report(rejected):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--quick", action="store_true", help="only Adaptive and dCor")
     parser.add_argument("--csv", help="where to write every decision")
     parser.add_argument("--n-jobs", type=int, default=1)
     args = parser.parse_args()
@@ -130,7 +137,7 @@ def main():
     cells = [(n, width, model) for n, width in SETTINGS for model in MODELS]
     seeds = np.arange(len(cells) * args.trials).reshape(len(cells), -1).tolist()
     tasks = (
-        delayed(run_cell)(m, n, w, row)
+        delayed(run_cell)(m, n, w, row, args.quick)
         for (n, w, m), row in zip(cells, seeds, strict=True)
     )
     results = dict(zip(cells, Parallel(args.n_jobs)(tasks), strict=True))

@@ -20,9 +20,11 @@ from sketic import (
     independence_test,
     ksample_test,
 )
+from sketic._etic.marginal.support import PointSet
 from sketic._etic.sample import Sample
 from sketic._utils import limits
-from sketic._views.views import GRAPH_VIEWS
+from sketic._views.ladder import rung_features
+from sketic._views.views import N_NEIGHBORS, NEAR_DECAY, RUNGS
 from sketic.datasets import make_checkerboard
 
 TESTS = [ETICTest, HSICTest, AdaptiveTest]
@@ -46,12 +48,17 @@ def u_centred(kernel):
 
 
 def dense_kernel(views, name, values):
-    if name not in GRAPH_VIEWS:
+    if name in RUNGS:
+        sites = views._scaled_sites
+        features = rung_features(sites, RUNGS[name], views.variable.rng()).toarray()
+        features = features[sites.index[views.places]]
+        return features @ features.T
+    if name != "near":
         features = np.hstack(
             [p.reshape(views.n, -1) for p in views.features(name, 999)]
         )
         return features.astype(float) @ features.T
-    decay, count = GRAPH_VIEWS[name]
+    decay, count = NEAR_DECAY, N_NEIGHBORS
     distances = np.square(values[:, None] - values).sum(axis=2)
     np.fill_diagonal(distances, np.inf)
     low, high = (
@@ -65,11 +72,12 @@ def dense_kernel(views, name, values):
 
 
 def test_z_scores_are_products_of_u_centred_kernels(rng):
-    n = 90  # enough for every view
-    X, repeated = rng.normal(size=(n, 3)), rng.integers(60, size=n)
+    n = 160  # enough for every view
+    X, repeated = rng.normal(size=(n, 3)), rng.integers(100, size=n)
     y = (X[:, :2] ** 2 + rng.normal(size=(n, 2)))[repeated]
     statistic, order = view_pairs(X, y), rng.permutation(n)
     scores = statistic.both_z_scores(order[None])[0, :, 0]
+    assert {*RUNGS, "near", "finest"} <= {x for x, _ in statistic.pairs}
     for pair, score in zip(statistic.pairs, scores, strict=True):
         first, second = map(u_centred, map(dense_kernel, statistic.sides, pair, (X, y)))
         expected = (
@@ -83,10 +91,81 @@ def test_z_scores_have_exact_moments(rng):
     whole, by_column = statistic.both_z_scores(
         np.array([*itertools.permutations(range(7))])
     )
-    exists = ["finest" not in pair for pair in statistic.pairs]  # it needs more rows
-    for scores in (whole[exists], by_column[exists]):
+    for scores in (whole, by_column):
         assert_allclose(scores.mean(axis=1), 0, atol=1e-4)
         assert_allclose(scores.std(axis=1), 1, rtol=1e-3)
+
+
+def test_a_rung_is_a_balanced_kernel_that_narrows_with_its_centres(rng):
+    points = rng.lognormal(size=(400, 2))[rng.integers(400, size=600)]
+    sites, reaches = PointSet.of(points, "sqeuclidean"), []
+    distances = np.linalg.norm(points[:, None] - points, axis=2)
+    for n_centres in RUNGS.values():
+        features = rung_features(sites, n_centres, rng).toarray()[sites.index]
+        kernel = features @ features.T
+        assert kernel.min() >= 0
+        assert_allclose(kernel.sum(axis=1), 1)
+        reaches.append(np.median((kernel * distances).sum(axis=1)))
+    assert reaches[0] > 1.4 * reaches[1] > 1.4**2 * reaches[2] > 0
+
+
+def rung_scores(X, y):
+    results = fitted(AdaptiveTest, X, y, n_permutations=9).results_
+    return results["z_score"][np.char.find(results["test"], "rung") >= 0]
+
+
+def test_the_ladder_depends_on_each_sides_values_as_a_set(rng):
+    X = pd.DataFrame(rng.normal(size=(400, 2)).round(1), columns=["a", "b"])
+    X["kind"], y = rng.choice(list("pqr"), 400), rng.normal(size=400)
+    order, scores = rng.permutation(400), rung_scores(X, y)
+    assert len(scores) > 6
+    assert_allclose(rung_scores(X.iloc[order], y[order]), scores, atol=1e-3)
+    # Pairing the rows anew gives what the first pairing's views give on that order.
+    statistic = view_pairs(X, y)
+    assert_allclose(
+        view_pairs(X, y[order]).z_scores(np.arange(400)[None]),
+        statistic.z_scores(order[None]),
+        atol=1e-3,
+    )
+
+
+def test_the_ladder_ignores_units_and_a_wild_cell(rng):
+    X = rng.uniform(size=(600, 2))
+    y = rng.normal(np.sin(15 * X).prod(axis=1), 0.7) > 0
+    scores, other = rung_scores(X, y), X * [1e4, 1e-3] + 5
+    assert scores.max() > 8
+    assert_allclose(rung_scores(other, y), scores, atol=1e-2)
+    other[0, 1] = -9999
+    assert rung_scores(other, y).max() > 0.7 * scores.max()
+
+
+@pytest.mark.parametrize("width", [2, 6])
+def test_a_change_inside_one_of_many_clusters_is_found(width, rng):
+    centres = rng.normal(0, 30, (6, width))
+    first, second = (rng.normal(centres.repeat(100, axis=0)) for _ in "ab")
+    second[:100] = rng.normal(centres[0], 0.4, (100, width))
+    result = ksample_test(first, second, n_permutations=199, random_state=0)
+    results = result.test.results_
+    assert result.pvalue == 0.005
+    assert results["pvalue"][np.char.startswith(results["test"], "rung")].min() < 0.02
+
+
+def test_a_label_has_one_view(rng):
+    X, groups = rng.normal(size=(300, 2)), rng.integers(3, size=300)
+    for label in (groups > 0, 5.0 * (groups > 0), np.array(list("abc"))[groups]):
+        assert {y for _, y in view_pairs(X, label).pairs} == {"trend"}
+        assert {x for x, _ in view_pairs(label[:, None], X).pairs} == {"trend"}
+        test = fitted(AdaptiveTest, label[:, None], label)
+        assert test.results_["test"].tolist() == ["trend and trend"]
+        assert test.pvalue_ == 0.01
+
+
+def test_a_rung_scores_fewer_rows_than_it_has_centres(rng):
+    X = rng.uniform(size=(1000, 2))
+    y = np.sin(35 * X.sum(axis=1)) > 0
+    test = fitted(AdaptiveTest, X, y, n_permutations=19)
+    assert "regions of X" in test.summary()
+    assert np.isfinite([test.score(X[:n], y[:n]) for n in (6, 40)]).all()
 
 
 def test_it_says_what_it_found_and_where(rng):

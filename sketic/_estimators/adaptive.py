@@ -25,8 +25,9 @@ from .._null.permutation import (
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .._views.view_pairs import Pair, ViewPairs, weights_for
+from .._views.view_pairs import ViewPairs
 from .._views.views import Views
+from .._views.weights import Weights, weights_for
 from .findings import chosen_options, nearest_test, summary_rows, view_results
 from .paired import PairedTest
 from .refitted import Refitted
@@ -38,8 +39,9 @@ from .single import CriterionTest, ETICTest
 class AdaptiveTest(PairedTest):
     """The recommended test: many ways to look at the data, and one valid p-value.
 
-    By default it compares *views* of the two variables: their trends, spreads, shapes
-    and neighbourhoods. With ``tests`` or ``param_grid`` it compares those candidates.
+    By default it compares *views* of the two variables: their trends, spreads and
+    shapes, ETIC's kernel from wide to narrow bandwidths, and their nearest neighbours.
+    With ``tests`` or ``param_grid`` it compares those candidates.
     All run on the same permutations, and their best z-scores are compared with the best
     on each permutation, so trying more does not raise the rate of false positives.
 
@@ -86,7 +88,7 @@ class AdaptiveTest(PairedTest):
         which is adjusted for all the rows. Candidates add ``param_*``. Views add
         ``finding``, in words, and ``columns_x`` and ``columns_y``: the columns that
         count most in the best row, and in the next two if they are significant, where
-        the view can tell.
+        the view can tell. The pairs depend on the kinds of column and on the rows.
     {features_in}
 
     Examples
@@ -133,7 +135,7 @@ class AdaptiveTest(PairedTest):
         sides = [Views(variable, blocks) for variable in sample.variables]
         scheme = scheme_of(sample.n, sample.blocks, self.permute)
         orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
-        return ViewPairs(sides, weights or weights_for(blocks), blocks), orders
+        return ViewPairs(sides, weights or weights_for(sides, blocks), blocks), orders
 
     def _fit_views(self, sample: Sample) -> float:
         statistic, orders = self._view_pairs(sample, self.n_permutations)
@@ -146,8 +148,9 @@ class AdaptiveTest(PairedTest):
         self._store_null(np.append(null.observed, null.draws))
         self.results_: dict[str, Any] = view_results(statistic, null, self.alpha)
         best = self.best_index_ = int(self.results_["statistic"].argmax())
-        self._best_views: Pair | None = statistic.pairs[best]
-        self.best_estimator_ = nearest_test(statistic.pairs[best])
+        pair = statistic.pairs[best]
+        self._best_views: Weights | None = {pair: statistic.weights[pair]}
+        self.best_estimator_ = nearest_test(pair)
         self.best_params_, self.method_ = self.results_["params"][best], "views"
         self._widths = [side.table.width for side in statistic.sides]
         self._method: str | None = None
@@ -209,8 +212,7 @@ class AdaptiveTest(PairedTest):
     @one_blas_thread()
     def _score(self, sample: Sample, X: Any, y: Any) -> float:
         if self._best_views:
-            best = {self._best_views: weights_for(sample.blocks)[self._best_views]}
-            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, best)
+            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, self._best_views)
             return PermutationNull([pairs], orders).z_score(Workers(self.n_jobs))
         statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
         orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)

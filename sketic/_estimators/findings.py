@@ -18,15 +18,25 @@ _PHRASES = {
     "trend": "the trend of {}",
     "spread": "the spread of {}",
     "radius": "the distance of {} from its centre",
-    "coarse": "the broad shape of {}",
+    "coarse": "the broad shape of {}",  # only the residual method has this view
     "fine": "the detailed shape of {}",
     "finest": "the finest detail of {}",
     "transport": "the overall shape of {}",
+    "rung1": "large regions of {}",
+    "rung2": "regions of {}",
+    "rung3": "small regions of {}",
     "near": "small neighbourhoods of {}",
-    "local": "neighbourhoods of {}",
 }
 # The bandwidth at which a plain test on ranks comes nearest to each view.
-_BANDWIDTHS = {"trend": 4.0, "fine": 0.125, "finest": 0.02, "near": 0.02, "local": 0.02}
+_BANDWIDTHS = {
+    "trend": 4.0,
+    "fine": 0.125,
+    "finest": 0.02,
+    "rung1": 0.125,
+    "rung2": 0.05,
+    "rung3": 0.02,
+    "near": 0.02,
+}
 NO_EVIDENCE = "no evidence of dependence"
 MOST_COLUMNS = 5  # that a finding names
 _LEAST_SHARE = 0.3  # of the best column's z-score; noise stays under it
@@ -42,7 +52,8 @@ def view_results(
     # The best pair answers for the whole test; any other must reach the null alone.
     is_best = np.arange(len(pairs)) == weighted.argmax()
     pvalues = null.pvalues_of(np.where(is_best, null.largest, weighted))
-    is_shown = is_best | (pvalues <= alpha) & (weighted >= np.sort(weighted)[-3])
+    is_among_best_three = weighted >= np.sort(weighted)[-3:][0]
+    is_shown = is_best | (pvalues <= alpha) & is_among_best_three
     return {
         "test": np.array([f"{x} and {y}" for x, y in pairs]),
         "finding": np.array([phrase(pair, tables) for pair in pairs]),

@@ -86,16 +86,22 @@ def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
         tick()
         distances = to_numpy(support.distances(leaf, leaf))
         distances /= distances.max() or 1
-        # Positive floats sort as their bits do. The last bits give way to the position,
-        # which settles a lattice's ties alike whatever the rounding.
-        mask = (1 << len(leaf).bit_length()) - 1
-        keys = distances.astype(np.float32).view(np.int32) + mask // 2 & ~mask
-        keys |= np.arange(len(leaf), dtype=np.int32)
-        np.fill_diagonal(keys, 2**31 - 1)
-        keys.partition(count, axis=1)
-        parts.append((np.sort(keys[:, :count], axis=1) & mask) + start)
+        np.fill_diagonal(distances, 2)  # no site is its own neighbour
+        parts.append(nearest_columns(distances, count) + start)
         start += len(leaf)
     return order, np.concatenate(parts)
+
+
+def nearest_columns(distances: Array, count: int) -> Array:
+    """The positions of each row's ``count`` least distances, the least first."""
+    # Positive floats sort as their bits do. The last bits give way to the position,
+    # which settles a lattice's ties alike whatever the rounding.
+    width = distances.shape[1]
+    mask = (1 << width.bit_length()) - 1
+    keys = distances.astype(np.float32).view(np.int32) + mask // 2 & ~mask
+    keys |= np.arange(width, dtype=np.int32)
+    keys.partition(min(count, width - 1), axis=1)
+    return np.sort(keys[:, :count], axis=1) & mask
 
 
 def _graph(nearest: Array, counts: Array, decay: float, count: int) -> Matrix:

@@ -5,7 +5,6 @@ the z-score of two whole views, and one that lies in a few in those of single co
 """
 
 from collections.abc import Mapping
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,49 +21,21 @@ from .._utils.arrays import (
     to_numpy,
 )
 from .block_products import TURNING, BlockProducts
-from .view_products import Bank, FeatureProducts, GraphProducts, Moments
-from .views import COLUMN_VIEWS, GRAPH_VIEWS, Views
+from .view_products import Bank, FeatureProducts, Moments, SparseProducts
+from .views import COLUMN_VIEWS, SPARSE_VIEWS, Views
 
 Pair = tuple[str, str]
 
-# For whole views, and for their columns. They pool two studies with equal weight: one
-# picked whole pairs greedily, and benchmarks/choose_default.py fits the other's.
-_WEIGHTS = {
-    ("trend", "trend"): (5.0, 0.1),
-    ("fine", "fine"): (1.0, 6.6),
-    ("trend", "fine"): (1.5, 2.0),
-    ("spread", "spread"): (1.7, 0),
-    ("trend", "near"): (1.6, 0),
-    ("radius", "local"): (1.4, 0),
-    ("coarse", "local"): (1.3, 0),
-    ("trend", "transport"): (1.3, 0),
-    ("transport", "transport"): (1.2, 0),
-    ("spread", "transport"): (1.0, 0),
-    ("radius", "radius"): (1.0, 0),
-    ("finest", "finest"): (0, 0.7),
-    ("trend", "finest"): (0, 0.7),
-    ("spread", "fine"): (0.1, 0.5),
-    ("fine", "transport"): (0.3, 0),
-    ("spread", "radius"): (0.2, 0),
-    ("trend", "spread"): (0.1, 0.1),
-}
-# Unequal pairs count each way round.
-WEIGHTS = _WEIGHTS | {(y, x): weights for (x, y), weights in _WEIGHTS.items()}
-# A graph's z-score has lighter tails than a few features' has, so it counts for more.
-_GRAPH_SLOPE = 1.35
+# A sparse view's z-score has lighter tails than a few features', so it counts for more.
+_SPARSE_SLOPE = 1.35
 _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
-
-
-def weights_for(blocks: Array | None) -> dict[Pair, Any]:
-    """Within blocks, an effect may also differ between them."""
-    return WEIGHTS if blocks is None else WEIGHTS | {TURNING: (3.0, 0)}
 
 
 def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
     """Against a narrow partner a view can keep more features, at the same cost."""
     room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / views.n)
     least = limits.FEWEST_FEATURES_OF_A_VIEW
-    most = dict.fromkeys(names, least) | {"coarse": 2 * least, "fine": 3 * least}
+    most = dict.fromkeys(names, least) | {"fine": 3 * least}
     if partner_rank < np.inf:  # trends are what wide data most often shares
         width = views.full_rank("trend")
         most["trend"] = width if width <= 8 * least else rank_for(views.n, width)
@@ -82,14 +53,15 @@ class ViewPairs:
     def __init__(
         self,
         sides: list[Views],
-        weights: Mapping[Pair, Any] = WEIGHTS,
+        weights: Mapping[Pair, Any],
         blocks: Any = None,
     ) -> None:
-        self.sides, self.pairs, self.device = sides, list(weights), sides[0].device
+        self.sides, self.weights, self.device = sides, weights, sides[0].device
+        self.pairs = list(weights)
         self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
         if TURNING in weights:
             self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
-        if plain := [p for p in weights if {*GRAPH_VIEWS, *TURNING}.isdisjoint(p)]:
+        if plain := [p for p in weights if {*SPARSE_VIEWS, *TURNING}.isdisjoint(p)]:
             (x, y) = sides
             (x_names, y_names) = (sorted(set(s)) for s in zip(*plain, strict=True))
             banks = (
@@ -100,12 +72,12 @@ class ViewPairs:
             self._parts.append(
                 (FeatureProducts(banks[turned], banks[not turned]), turned)
             )
-        for own, graph in product((0, 1), GRAPH_VIEWS):
-            if names := [pair[1 - own] for pair in weights if pair[own] == graph]:
-                bank = _bank(sides[1 - own], names, np.inf)
-                self._parts.append(
-                    (GraphProducts(graph, sides[own].graph(graph), bank), bool(own))
-                )
+        for own in (0, 1):
+            if pairs := [pair for pair in weights if pair[own] in SPARSE_VIEWS]:
+                names = [sorted(set(side)) for side in zip(*pairs, strict=True)]
+                kernels = {name: sides[own].sparse_kernel(name) for name in names[own]}
+                bank = _bank(sides[1 - own], names[1 - own], np.inf)
+                self._parts.append((SparseProducts(kernels, bank), bool(own)))
         every = [
             p[::-1] if turned else p for part, turned in self._parts for p in part.pairs
         ]
@@ -115,8 +87,8 @@ class ViewPairs:
         # This keeps the statistic, and so its tolerance, above 0.
         both /= both[both > 0].min()
         self._log_weights = np.log(both.sum(axis=1))
-        self._slopes = np.array(
-            [1.0 if p in (*plain, TURNING) else _GRAPH_SLOPE for p in weights]
+        self.slopes = np.array(
+            [1.0 if p in (*plain, TURNING) else _SPARSE_SLOPE for p in weights]
         )
         with np.errstate(divide="ignore"):
             self._log_shares = (np.log(both).T - self._log_weights)[:, :, None]
@@ -147,7 +119,7 @@ class ViewPairs:
 
     def weighted(self, scores: Array) -> Array:
         """The logarithm of each pair's term in the sum."""
-        return scores * self._slopes[:, None] + self._log_weights[:, None]
+        return scores * self.slopes[:, None] + self._log_weights[:, None]
 
     def values(
         self, orders: DeviceArray, error: float = 0, *, single: bool = False
@@ -159,8 +131,8 @@ class ViewPairs:
         views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
         if pair[side] not in COLUMN_VIEWS or not views.full_rank(pair[side]):
             return None
-        if graph := other.graph(name) if name in GRAPH_VIEWS else None:
-            moments = Moments(graph.diagonal[:, None], graph.squared_norm)
+        if kernel := other.sparse_kernel(name) if name in SPARSE_VIEWS else None:
+            moments = Moments(kernel.diagonal[:, None], kernel.squared_norm)
         else:
             parts = other.features(name, rank_for(views.n, other.full_rank(name)))
             partner = np.hstack([part.reshape(views.n, -1) for part in parts])
@@ -168,9 +140,9 @@ class ViewPairs:
         scores = np.zeros(views.table.width)
         for columns, part in views.by_column(pair[side]):
             flat = (part := part[views.places]).reshape(views.n, -1)
-            if graph:
-                placed = self.device.put(flat[graph.rows], self.device.single)
-                forms = to_numpy(graph.forms(placed))
+            if kernel:
+                placed = self.device.put(flat[kernel.rows], self.device.single)
+                forms = to_numpy(kernel.forms(placed))
             else:
                 forms = np.square(partner.T @ flat).sum(axis=0)
             means, scales = moments.against(Moments.of([part]), keeps_diagonal=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._utils.arrays import Array, DeviceArray, namespace, slices, take, to_numpy
 from .._utils.device import Device
+from .ladder import Rung
 from .neighbors import NeighborGraph
 
 _LEAST_NORM = 1e-4  # of the kernel's; with less off its diagonal, the rest is rounding
@@ -137,24 +138,30 @@ class FeatureProducts(Products):
         return self._z_scores(full, diagonals), np.log(totals / self._counts)
 
 
-class GraphProducts(Products):
-    def __init__(self, name: str, graph: NeighborGraph, moving: Bank) -> None:
-        moments = Moments(graph.diagonal[graph.rows, None], graph.squared_norm)
-        super().__init__([name], moments, moving)
+class SparseProducts(Products):
+    """One side's sparse kernels. They lay out the rows alike, and so share the move."""
+
+    def __init__(self, kernels: dict[str, NeighborGraph | Rung], moving: Bank) -> None:
+        self.kernels = list(kernels.values())
+        self.rows = self.kernels[0].rows
+        moments = Moments(
+            np.column_stack([each.diagonal[self.rows] for each in self.kernels]),
+            np.array([each.squared_norm for each in self.kernels]),
+        )
+        super().__init__(list(kernels), moments, moving)
         device, size = self.device, self.n * moving.width
-        self.graph, self.cost = graph, 15 * self.n + size
-        self.diagonal = device.put(moments.diagonals[:, 0], device.single)
+        self.cost = 15 * self.n + size * len(kernels)
+        self.diagonals = device.put(moments.diagonals.T, device.single)
         # A sparse product is slow on fewer than about 32 columns at once.
         self.batch_size = max(device.batch_elements / 2 / size, 32 / moving.width)
 
     def z_scores(self, orders: DeviceArray) -> tuple[Array, Array]:
         moving, xp = self.moving, self.device.xp
-        moved = moving.moved(take(orders, self.graph.rows, 1))
-        forms, diagonals = (
-            xp.reshape(each, (-1, moving.width))
-            for each in (self.graph.forms(moved), self.diagonal @ moved)
-        )
-        full = forms @ moving.to_columns @ moving.to_views
-        both = xp.stack([full, diagonals[:, -len(moving.names) :]])
+        moved = moving.moved(take(orders, self.rows, 1))
+        forms = xp.stack([each.forms(moved) for each in self.kernels])
+        shape = len(self.kernels), -1, moving.width
+        full = xp.reshape(forms, shape) @ moving.to_columns @ moving.to_views
+        diagonals = xp.reshape(self.diagonals @ moved, shape)
+        both = xp.stack([full, diagonals[:, :, -len(moving.names) :]])
         scores = self._z_scores(*to_numpy(both))
         return scores, scores

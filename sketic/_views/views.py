@@ -4,12 +4,11 @@
 trend      Linear in each column's normal scores, and in a category's levels
 spread     Linear in the squares of those scores
 radius     Linear in the rank of a row's distance from the centre
-coarse     The sum over columns of a smooth kernel on that column's ranks
-fine       The same with a narrower kernel
+fine       The sum over columns of a narrow kernel on that column's ranks
 finest     The same, as narrow as the rows allow; only for a few columns
-transport  ETIC's balanced kernel on the raw values
+transport  ETIC's balanced kernel on the raw values, at its default bandwidth
+rung1..3   The ladder: that kernel at three narrower bandwidths
 near       A graph of each row's few nearest neighbours
-local      The same over a few more
 =========  =========================================================================
 
 They are built on the sorted rows, so nothing in them depends on the rows' order.
@@ -23,26 +22,33 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._etic.marginal.kernel_features import KernelFeatures, lift
+from .._etic.marginal.support import PointSet
 from .._etic.marginal.variable import Variable
 from .._input.blocks import centred_within
-from .._input.encoding import as_points, pool_levels, ranks, row_codes
+from .._input.encoding import as_points, is_two_valued, pool_levels, ranks, row_codes
 from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
+from .ladder import Rung, rung_features
 from .neighbors import NeighborGraph, Neighbors
-from .shapes import cosine_heights, cosines
+from .shapes import cosine_heights, cosines, tamed
 
-COLUMN_VIEWS = "trend", "spread", "coarse", "fine", "finest"
-_WITH_LEVELS = "trend", "coarse", "fine"  # the others leave categories out
+COLUMN_VIEWS = "trend", "spread", "fine", "finest"
+_WITH_LEVELS = "trend", "fine"  # the others leave categories out
+# The centres of each rung. Other such ladders had the same power on random models.
+RUNGS = {"rung1": 32, "rung2": 96, "rung3": 288}
+SPARSE_VIEWS = *RUNGS, "near"  # they are held as sparse matrices, not as dense features
 # The decay over neighbours, and how many of them hold 99% of the squared norm.
-GRAPH_VIEWS = {"near": (1.5, 4), "local": (4.0, 10)}
+NEAR_DECAY, N_NEIGHBORS = 1.5, 4
+_LEAST_TAMED_VARIANCE = 0.01  # on [0, 1]: a flag that is rarer than 1% has less
 # A Gaussian kernel on ranks, reflected at their ends, is a sum of cosines. These are
 # its bandwidth, and how many cosines hold 99% of its squared norm.
-_COSINES = {"coarse": (1.0, 3), "fine": (0.125, 8)}
+_COSINES = {"fine": (0.125, 8)}
 _MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
 # As powerful as the whole kernel.
 _TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
 _MOST_LEVELS_WITHOUT_ORDER = 10  # more, if they are numbers as text, are ranked too
+_MOST_LEVELS_OF_A_LABEL = 32  # a wider category's trend may be cut short or pooled
 
 
 class Views:
@@ -74,12 +80,53 @@ class Views:
         return ranks(self._unpooled.take(self.numeric).values)
 
     @cached_property
-    def _neighbors(self) -> Neighbors:
-        most = max(count for _, count in GRAPH_VIEWS.values())
-        return Neighbors.of(self._points.support().as_points(), most, self.places)
+    def _scaled_sites(self) -> PointSet:
+        """The rows with each number winsorised and scaled to a variance of 1.
 
-    def graph(self, name: str) -> NeighborGraph:
-        return NeighborGraph(self._neighbors, *GRAPH_VIEWS[name], self.device)
+        One narrow bandwidth then suits all the columns, whatever their units.
+        """
+        values = self.table.values.copy()
+        numbers = tamed(self._unpooled.values[:, self.numeric])
+        variances = np.maximum(numbers.var(axis=0), _LEAST_TAMED_VARIANCE)
+        values[:, self.numeric] = numbers / np.sqrt(variances)
+        is_level = ~np.isin(np.arange(self.table.width), self.numeric)
+        columns = as_points(replace(self.table, values=values, categorical=is_level))
+        scaled = Variable(columns, self.variable.options, self.variable.seed)
+        return scaled.support().as_points()
+
+    @cached_property
+    def is_label(self) -> bool:
+        """Whether it is one flag, or one category of a few levels."""
+        if self.table.width > 1:
+            return False
+        if len(self.numeric):
+            return bool(is_two_valued(self._unpooled.values).all())
+        return bool(self.keys.max() < _MOST_LEVELS_OF_A_LABEL)
+
+    def has(self, name: str) -> bool:
+        """Whether this view exists here, and differs from the coarser ones."""
+        if name in COLUMN_VIEWS:
+            return self.full_rank(name) > 0
+        if name not in RUNGS:
+            return True
+        sites = self._scaled_sites
+        if sites.metric == "categorical":  # no level is nearer than another
+            return False
+        # A rung that is short of sites takes them all, and so nears the one before it.
+        return name == "rung1" or 2 * len(sites.counts) >= RUNGS[name]
+
+    @cached_property
+    def _graph(self) -> NeighborGraph:
+        sites = self._points.support().as_points()
+        neighbors = Neighbors.of(sites, N_NEIGHBORS, self.places)
+        return NeighborGraph(neighbors, NEAR_DECAY, N_NEIGHBORS, self.device)
+
+    def sparse_kernel(self, name: str) -> NeighborGraph | Rung:
+        if name not in RUNGS:
+            return self._graph
+        sites = self._scaled_sites
+        features = rung_features(sites, RUNGS[name], self.variable.rng())
+        return Rung(features[sites.index[self.places]], self._graph.rows, self.device)
 
     def full_rank(self, name: str) -> int:
         if name not in COLUMN_VIEWS:
