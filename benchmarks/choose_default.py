@@ -38,8 +38,8 @@ MONOTONE = ["trend", "saturating", "hinge", "counts", "shift"]
 # Such models are commoner in real data than here, so they count this many times.
 MONOTONE_COUNT, MONOTONE_COUNT_WITH_LABEL = 5, 3
 LEAST_SHARE = 0.004  # of the null's tail; a term with less is dropped
-# Nothing else sees a pattern that is fine, or joint, on both sides. Few samples here are
-# large enough to need these, but more rows must find what they alone can see.
+# Nothing else sees a pattern that is fine, or joint, on both sides. Few samples here
+# are large enough to need these, but more rows must find what they alone can see.
 ALWAYS_KEPT = [(("finest", "finest"), 1), (("transport", "transport"), 0)]
 SHRINKAGE = 0.1  # of the log weights towards each other
 

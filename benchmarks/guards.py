@@ -162,7 +162,7 @@ def speaks(x, y, blocks):
         warnings.filterwarnings("ignore", "Whole rows repeat")
         try:
             Study.read({"X": x, "y": y}, blocks=blocks)
-        except (UserWarning, ValueError):
+        except UserWarning, ValueError:
             return True
     return False
 

@@ -16,9 +16,9 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy import special
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import fftconvolve, lfilter
-from scipy.special import expit
 
 from sketic import TimeSeriesTest
 
@@ -129,7 +129,7 @@ def draw_trend(kind, steps, rng):
         "wandering": sum(
             np.sin(np.pi * (h * t + 2 * rng.random())) / h for h in range(1, 7)
         ),
-        "S-curve": expit((t - middle) * rng.uniform(8, 30)),
+        "S-curve": special.expit((t - middle) * rng.uniform(8, 30)),
         "kink": np.abs(t - middle),
     }[kind]
 

@@ -15,7 +15,7 @@ from itertools import count, islice
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import ndtr
+from scipy import special
 from sklearn.ensemble import RandomForestRegressor
 from studies import draw
 
@@ -56,7 +56,7 @@ def of_gcm(study):
             50, min_samples_leaf=5, max_features=0.5, oob_score=True, random_state=0
         )
         products = products * (side - forest.fit(Z, side).oob_prediction_)
-    return 2 * ndtr(-abs(products.mean()) / products.std() * len(Z) ** 0.5)
+    return 2 * special.ndtr(-abs(products.mean()) / products.std() * len(Z) ** 0.5)
 
 
 TESTS = {

@@ -62,7 +62,7 @@ def register_causal_learn(name: str = "sketic") -> None:
         from causallearn.utils.cit import register_ci_test
     except ImportError as error:
         raise ImportError(
-            "register_causal_learn needs causal-learn 0.1.4.2 or later: "
+            "register_causal_learn needs causal-learn 0.1.4.8 or later: "
             "pip install causal-learn."
         ) from error
     from ._estimators.causal_learn import CausalLearnTest

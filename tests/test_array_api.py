@@ -20,7 +20,6 @@ from sketic._utils.device import Device
 
 xp = pytest.importorskip("array_api_strict")
 pytest.importorskip("array_api_compat")
-pytest.importorskip("numpy", "2.3", reason="older ones make DLPack arrays read-only")
 
 # Arrays on this device refuse to mix with others, or to turn into NumPy's.
 DEVICE = xp.Device("device1")

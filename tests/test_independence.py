@@ -165,22 +165,7 @@ def test_repeated_measures(Test):
     "make",
     [lambda: ETICTest(n_permutations=0, random_state=0), lambda: ETICSelector(1)],
 )
-@pytest.mark.parametrize(
-    "route",
-    [
-        "search",
-        "pipeline",
-        pytest.param(
-            "pipeline in search",
-            marks=pytest.mark.xfail(
-                sklearn.__version__.startswith("1.7."),
-                reason="Its default scorer routes nothing into a pipeline.",
-                raises=ValueError,
-                strict=True,
-            ),
-        ),
-    ],
-)
+@pytest.mark.parametrize("route", ["search", "pipeline", "pipeline in search"])
 def test_blocks_are_routed(make, route):
     site = np.arange(180) % 3
     X, y = noisy_line(180, slope=0) + 3.0 * site[:, None]

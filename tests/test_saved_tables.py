@@ -47,7 +47,7 @@ def pvalue(x, y, **rest):
     ids=["decimal comma", "unit", "dashes", "thousands", "dates"],
 )
 def test_unread_numbers_are_quoted(write, quoted, pair):
-    frame = pd.DataFrame({"size": list(map(write, range(N), pair[0]))})
+    frame = pd.DataFrame({"size": list(map(write, range(N), pair[0], strict=True))})
     with pytest.warns(UserWarning, match=f"column 'size' of X .* '{quoted}' are no"):
         ETICSelector(1).fit(frame, pair[1])
     ETICSelector(1).fit(frame.astype("category"), pair[1])
@@ -93,7 +93,7 @@ HOURS = pd.date_range("2020", periods=N, freq="h", tz="UTC")
     ids=["levels", "dtypes", "zones"],
 )
 def test_one_order_in_two_kinds_of_index_is_paired(indexes, pair):
-    x, y = map(pd.Series, pair, indexes)
+    x, y = map(pd.Series, pair, indexes, strict=True)
     assert pvalue(x, y) == close(pvalue(*pair))
 
 

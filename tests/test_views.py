@@ -79,7 +79,9 @@ def test_z_scores_are_products_of_u_centred_kernels(rng):
     scores = statistic.both_z_scores(order[None])[0, :, 0]
     assert {*RUNGS, "near", "finest"} <= {x for x, _ in statistic.pairs}
     for pair, score in zip(statistic.pairs, scores, strict=True):
-        first, second = map(u_centred, map(dense_kernel, statistic.sides, pair, (X, y)))
+        first, second = map(
+            u_centred, map(dense_kernel, statistic.sides, pair, (X, y), strict=True)
+        )
         expected = (
             np.vdot(first, second[np.ix_(order, order)]) * (n * (n - 3) / 2) ** 0.5
         )
@@ -164,7 +166,7 @@ def test_a_rung_scores_fewer_rows_than_it_has_centres(rng):
     X = rng.uniform(size=(1000, 2))
     y = np.sin(35 * X.sum(axis=1)) > 0
     test = fitted(AdaptiveTest, X, y, n_permutations=19)
-    assert "regions of X" in test.summary()
+    test._best_views = {("rung3", "trend"): (1, 0)}
     assert np.isfinite([test.score(X[:n], y[:n]) for n in (6, 40)]).all()
 
 

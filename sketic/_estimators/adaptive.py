@@ -193,7 +193,7 @@ class AdaptiveTest(PairedTest):
             sample, test._kind, self._method, null.observed[best], moments
         )
         kinds = ((t[-1] if isinstance(t, Pipeline) else t)._kind for t in tests)
-        methods = tuple(map(sample.method_name, kinds, methods))
+        methods = tuple(map(sample.method_name, kinds, methods, strict=True))
         self.method_ = max(methods, key=lambda method: method != "exact")
         self.results_ = {
             "test": np.array([type(test).__name__ for test in tests]),

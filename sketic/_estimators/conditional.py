@@ -117,7 +117,7 @@ class ConditionalTest(PermutationTest):
         given: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
-    ) -> "ConditionalTest":
+    ) -> ConditionalTest:
         """Test whether ``X`` and ``y`` are independent given some other variables.
 
         Parameters
@@ -169,7 +169,7 @@ class ConditionalTest(PermutationTest):
         groups: Any = None,
         sample_weight: Any = None,
         blocks: Any = None,
-    ) -> "ConditionalTest":
+    ) -> ConditionalTest:
         self._start()
         survey = {"groups": groups, "sample_weight": sample_weight}
         study = self._read(X, y, given=given, blocks=blocks, **survey)
@@ -229,7 +229,7 @@ class ConditionalTest(PermutationTest):
         self._void = warn_determined("given determines", names, comparison is None)
         if adjusted.placebo and adjusted.placebo.is_doubtful.any():
             columns = np.argwhere(adjusted.placebo.is_doubtful)[0].tolist()
-            pair = map(Columns.describe, study.tables, columns)
+            pair = map(Columns.describe, study.tables, columns, strict=True)
             warn_shared_pattern(" and ".join(pair))
         if comparison:
             x, y = (side.batches for side in adjusted.sides)

@@ -108,9 +108,7 @@ class MutualIndependenceTest(PermutationTest):
         return tags
 
     @one_blas_thread()
-    def fit(
-        self, X: Any, y: Any = None, **unsupported: Any
-    ) -> "MutualIndependenceTest":
+    def fit(self, X: Any, y: Any = None, **unsupported: Any) -> MutualIndependenceTest:
         """Test whether the variables in ``X`` are mutually independent.
 
         Parameters
@@ -197,7 +195,7 @@ class MutualIndependenceTest(PermutationTest):
         n, keys = len(tables[0]), [row_codes(table.values) for table in tables]
         scheme = Shuffle(np.arange(len(tables)).repeat(n))
         layouts = [np.arange(n * len(tables)), np.concatenate(keys)]
-        statistic = MutualProducts(list(map(_features, tables, keys)))
+        statistic = MutualProducts(list(map(_features, tables, keys, strict=True)))
         return statistic, Orders.plan(scheme, layouts, count, self._seed)
 
     def _store_sets(

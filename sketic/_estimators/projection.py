@@ -114,7 +114,7 @@ class ETICProjection(
     random_state: Seed = None
     verbose: Verbose = "auto"
 
-    def fit(self, X: Any, y: Any) -> "ETICProjection":
+    def fit(self, X: Any, y: Any) -> ETICProjection:
         """Find the directions.
 
         Parameters
@@ -176,7 +176,7 @@ class ETICProjection(
         return self
 
     def _search(
-        self, objective: "_Objective", rng: np.random.Generator
+        self, objective: _Objective, rng: np.random.Generator
     ) -> OptimizeResult:
         rank = objective.points[0].shape[1]
         first = objective.leading(np.eye(rank))[:, : self.n_components]

@@ -90,7 +90,7 @@ class PositiveRandomFeatures(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "PositiveRandomFeatures":
+    def fit(self, X: Any, y: Any = None) -> PositiveRandomFeatures:
         """Fix the principal axes, the scale and the anchors.
 
         Parameters

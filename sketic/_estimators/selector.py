@@ -180,7 +180,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         given: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
-    ) -> "ETICSelector":
+    ) -> ETICSelector:
         """Score and rank the columns of ``X``.
 
         Parameters

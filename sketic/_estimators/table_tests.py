@@ -41,7 +41,7 @@ class TableTests:
         self._bases: dict[tuple[int, ...], Basis] = {}
 
     @classmethod
-    def read(cls, data: Any, name: str, options: dict[str, Any]) -> "TableTests":
+    def read(cls, data: Any, name: str, options: dict[str, Any]) -> TableTests:
         study = Study.read({name: data}, allow_gaps=True)
         table = study.table
         table = replace(

@@ -96,7 +96,7 @@ class TimeSeriesTest(BaseTest):
     memory_limit: float = 4.0
     verbose: Verbose = "auto"
 
-    def fit(self, X: Any, y: Any, **unsupported: Any) -> "TimeSeriesTest":
+    def fit(self, X: Any, y: Any, **unsupported: Any) -> TimeSeriesTest:
         """Test whether ``X`` and ``y`` are independent series.
 
         Parameters

@@ -89,7 +89,9 @@ def _linearised(X: Any, Y: Any, sample: Sample, method: str) -> tuple[Tensor, bo
     with torch.autocast(sample.device.like.device.type, enabled=False):
         device = device_of(X, Y)  # again, now that autocast is off
         like = device.like.to(zero.dtype if device.has_float32 else torch.float64)
-        (x, first), (y, second) = map(partial(_prepare, like), (X, Y), variables)
+        (x, first), (y, second) = map(
+            partial(_prepare, like), (X, Y), variables, strict=True
+        )
         # The value's error is about the square of this, and the gradient's this itself.
         stop = Stop(options.tol / 100, max_iter=options.max_iter)
         result = cost_gradient(first, second, stop)

@@ -68,7 +68,7 @@ class Bracket:
     @classmethod
     def from_pilot(
         cls, criterion: Etic, orders: Array, values: Array, spread: float
-    ) -> "Bracket | None":
+    ) -> Bracket | None:
         """None where bounds would spare nothing.
 
         ``values`` is the ETIC of some random ``orders``, and ``spread`` its deviation.

@@ -78,7 +78,7 @@ class _Product(NamedTuple):
     influence: Array  # of each row; empty if the kernels are all diagonal
 
     @classmethod
-    def of(cls, sample: Sample, kind: Kind, method: str) -> "_Product":
+    def of(cls, sample: Sample, kind: Kind, method: str) -> _Product:
         n, marginals = sample.n, sample.centred_marginals(kind, method)
         (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
         xy = n * shares(Hsic(marginals, sample.options, sample.device)).values

@@ -31,12 +31,12 @@ class Side:
     gram: DeviceArray  # (n, n)
     weights: DeviceArray  # (atoms,)
     log_kernel: Callable[[], Array]  # in NumPy, for the annealed solver
-    in_float64: Callable[[], "Side"]  # built anew: float32 has lost the kernel's tails
+    in_float64: Callable[[], Side]  # built anew: float32 has lost the kernel's tails
     diameter: float
     moves: bool
 
     @classmethod
-    def of_cost(cls, cost: Callable[[], DeviceArray], moves: bool = True) -> "Side":
+    def of_cost(cls, cost: Callable[[], DeviceArray], moves: bool = True) -> Side:
         """``cost()`` gives the (n, n) cost; it is called again rather than held."""
         xp = namespace(costs := cost())
         weights = xp.full_like(costs[0, :], 1 / costs.shape[0])
@@ -54,7 +54,7 @@ class Side:
         return cls(kernel, kernel, weights, log_kernel, in_float64, diameter, moves)
 
     @classmethod
-    def of_marginal(cls, marginal: Marginal, like: DeviceArray) -> "Side":
+    def of_marginal(cls, marginal: Marginal, like: DeviceArray) -> Side:
         """A fixed side in the namespace, device and dtype of ``like``.
 
         Classes and single columns have few atoms, which makes a step quadratic.

@@ -48,12 +48,12 @@ class Sample:
         blocks: Array | None = None,
         device: Device = HOST,
         is_within: bool = False,
-    ) -> "Sample":
+    ) -> Sample:
         parts = zip(tables, options.variables, strict=True)
         variables = tuple(Variable(*part, seed, blocks, device) for part in parts)
         return cls(variables, options, device, is_within and blocks is not None)
 
-    def with_options(self, options: Options) -> "Sample":
+    def with_options(self, options: Options) -> Sample:
         parts = zip(self.variables, options.variables, strict=True)
         variables = tuple(replace(variable, options=own) for variable, own in parts)
         return replace(self, variables=variables, options=options)
@@ -114,7 +114,7 @@ class Sample:
     def has_few_atoms(self) -> bool:
         """Whether landmarks would be no fewer than the atoms."""
         counts = (side.options.n_components for side in self.variables)
-        return all(map(operator.le, self.shape("exact").atoms, counts))
+        return all(map(operator.le, self.shape("exact").atoms, counts, strict=True))
 
     def method_to_solve_once(self) -> str:
         """The method for a single solve and the kernels' eigenvalues."""
@@ -220,7 +220,7 @@ class Sample:
             for support, values, width in zip(supports, places, widths, strict=True)
         ]
         self._check_memory(self.shape("exact", supports, len(weights)).n_bytes())
-        marginals = list(map(Marginal.of, supports, np.square(widths)))
+        marginals = list(map(Marginal.of, supports, np.square(widths), strict=True))
         for marginal, support, values in zip(marginals, supports, places, strict=True):
             if not isinstance(support, Line):
                 marginal.index = (values / _LONG_SPAN).astype(int)

@@ -50,7 +50,7 @@ def _as_times(index: Any) -> Any:
             pd.Timestamp(cell).utcoffset() for cell in cells[:: len(cells) // 50 + 1]
         }
         return pd.to_datetime(cells, format="ISO8601", utc=zones != {None})
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 
@@ -62,7 +62,7 @@ class Cycle:
     phases: Array  # in [0, 1)
 
     @classmethod
-    def of_period(cls, period: float, times: Array) -> "Cycle":
+    def of_period(cls, period: float, times: Array) -> Cycle:
         return cls(period, times % period / period)
 
     @property
@@ -84,11 +84,11 @@ class Calendar:
     cycles: tuple[Cycle, ...] = ()  # of the day, week, month and year
 
     @classmethod
-    def of_rows(cls, n: int) -> "Calendar":
+    def of_rows(cls, n: int) -> Calendar:
         return cls(np.arange(n), np.arange(n, dtype=float))
 
     @classmethod
-    def of_index(cls, index: Any, max_lag: int = 0) -> "Calendar":
+    def of_index(cls, index: Any, max_lag: int = 0) -> Calendar:
         """From a sorted index without repeats. Gaps stay longer than ``max_lag``."""
         if hasattr(index, "to_timestamp"):
             index = index.to_timestamp()
@@ -105,12 +105,12 @@ class Calendar:
         steps = times.astype(np.intp) if unit else np.arange(len(times))
         return cls(steps, times, tuple(cycles))
 
-    def since(self, other: "Calendar") -> "Calendar":
+    def since(self, other: Calendar) -> Calendar:
         """With 0 at the start of another part of the same calendar."""
         steps, times = self.steps - other.steps[0], self.times - other.times[0]
         return Calendar(steps, times, self.cycles)
 
-    def take(self, rows: Array | slice) -> "Calendar":
+    def take(self, rows: Array | slice) -> Calendar:
         cycles = (replace(cycle, phases=cycle.phases[rows]) for cycle in self.cycles)
         return Calendar(self.steps[rows], self.times[rows], tuple(cycles))
 
@@ -156,7 +156,7 @@ def _cycles(clock: Any, spacing: float, unit: float) -> tuple[list[Cycle], Any]:
     if spacing > 27 * _DAY:  # any day of a month stands for it
         per_year, in_year = round(per_year, 6), (np.asarray(clock.month) - 1) / 12
     lengths = per_day, per_week, per_year / 12, per_year
-    cycles = map(Cycle, lengths, (in_day, in_week, in_month, in_year))
+    cycles = map(Cycle, lengths, (in_day, in_week, in_month, in_year), strict=True)
     return [cycle for cycle in cycles if cycle.period >= 2], gaps
 
 

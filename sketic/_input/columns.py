@@ -29,11 +29,11 @@ class Columns:
     kinds: Any = None  # (width,) what each column held, where a reader had to tell
 
     @classmethod
-    def of_numbers(cls, values: Array, name: str = "X") -> "Columns":
+    def of_numbers(cls, values: Array, name: str = "X") -> Columns:
         return cls(values, np.zeros(values.shape[1], bool), name)
 
     @classmethod
-    def of_codes(cls, codes: Any, name: str = "blocks") -> "Columns":
+    def of_codes(cls, codes: Any, name: str = "blocks") -> Columns:
         return cls(codes[:, None].astype(float), np.ones(1, bool), name)
 
     def __len__(self) -> int:
@@ -78,14 +78,14 @@ class Columns:
                 )
         return np.array(list(dict.fromkeys(positions)), np.intp)
 
-    def beside(self, other: "Columns") -> "Columns":
+    def beside(self, other: Columns) -> Columns:
         """Both tables' columns, dense and without labels."""
         values = np.hstack([self.dense(), other.dense()])
         return Columns(
             values, np.append(self.categorical, other.categorical), self.name
         )
 
-    def take(self, columns: Any) -> "Columns":
+    def take(self, columns: Any) -> Columns:
         """The columns at some positions; neighbours as a view."""
         labels = self.labels and [self.labels[position] for position in columns]
         picked = as_slice(np.asarray(columns, np.intp))
@@ -97,7 +97,7 @@ class Columns:
         """The values of at most so many columns, evenly spread over the table."""
         return self.values[:, :: -(-self.width // most)]
 
-    def thinned(self, most: int) -> "Columns":
+    def thinned(self, most: int) -> Columns:
         """The same columns as a table, which still names them as this one does."""
         if self.width == 1:
             return self
@@ -105,13 +105,13 @@ class Columns:
         labels = self.names(range(self.width)[picked])
         return Columns(self.spaced(most), self.categorical[picked], self.name, labels)
 
-    def take_rows(self, rows: Array | slice) -> "Columns":
+    def take_rows(self, rows: Array | slice) -> Columns:
         return replace(self, values=self.values[rows])
 
     def dense(self) -> Array:
         return to_dense(self.values)
 
-    def compact(self) -> "Columns":
+    def compact(self) -> Columns:
         """Sparse, if it holds numbers that are nearly all zero."""
         values = self.values
         if sparse.issparse(values) or self.categorical.any() or self.dual.any():

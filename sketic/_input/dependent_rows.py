@@ -38,12 +38,12 @@ _MOSTLY = 0.9  # of the times that are distinct, or of the steps that go one way
 _FALSE_LINKS = "so an ordinary test would find dependence where there is none"
 
 
-def is_timed(study: "Study") -> bool:
+def is_timed(study: Study) -> bool:
     """Whether the rows are one series, with a time each."""
     return study.time is not None and study.time.nunique() > _MOSTLY * len(study.time)
 
 
-def check_exchangeable(study: "Study", regression: "Regression | None") -> None:
+def check_exchangeable(study: Study, regression: Regression | None) -> None:
     """Refuse rows that are known to be series, and warn of those that look so."""
     if study.survey.n < _FEWEST_ROWS:
         return
@@ -85,7 +85,7 @@ def check_exchangeable(study: "Study", regression: "Regression | None") -> None:
         )
 
 
-def _order_of_visits(study: "Study") -> Array | None:
+def _order_of_visits(study: Study) -> Array | None:
     """The rows block by block, if the blocks look like subjects measured in turn.
 
     Those outnumber the rows in each, and come one after another or in repeating rounds.
@@ -114,8 +114,8 @@ class _Look:
 
     def __init__(
         self,
-        study: "Study",
-        regression: "Regression | None",
+        study: Study,
+        regression: Regression | None,
         order: Array,
         is_seasonal: bool = False,
         has_trend: bool = False,
@@ -191,7 +191,7 @@ class _Look:
         return pair
 
 
-def _sides(study: "Study") -> list[Columns]:
+def _sides(study: Study) -> list[Columns]:
     """The variables, with few enough columns. In one table, each column is one."""
     if len(study.tables) > 1:
         return [table.thinned(_MOST_COLUMNS) for table in study.tables]
@@ -204,7 +204,7 @@ def _values(side: Columns, rows: Array) -> Array:
     return fill_gaps(to_dense(side.values[rows]) / 4, is_ranked=False)
 
 
-def _strata(study: "Study") -> Array:
+def _strata(study: Study) -> Array:
     """The groups of rows whose means the test takes out."""
     if study.given.width and study.cells is not None:
         return study.cells

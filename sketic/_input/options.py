@@ -38,7 +38,7 @@ class VariableOptions:
     memory_limit: float
 
     @classmethod
-    def read(cls, named: Mapping[str, Any], suffix: str) -> "VariableOptions":
+    def read(cls, named: Mapping[str, Any], suffix: str) -> VariableOptions:
         bandwidth, metric = named[f"bandwidth_{suffix}"], named[f"metric_{suffix}"]
         check_positive(f"bandwidth_{suffix}", bandwidth)
         if not (isinstance(metric, str) or callable(metric)):
@@ -67,7 +67,7 @@ class Options:
     max_iter: int
 
     @classmethod
-    def of(cls, **named: Any) -> "Options":
+    def of(cls, **named: Any) -> Options:
         """From the keywords of :func:`sketic.etic`, and no others."""
         if unknown := sorted(named.keys() - DEFAULTS.keys()):
             raise TypeError(
@@ -76,7 +76,7 @@ class Options:
         return cls.pick(named)
 
     @classmethod
-    def pick(cls, named: Mapping[str, Any]) -> "Options":
+    def pick(cls, named: Mapping[str, Any]) -> Options:
         """The options found among a function's arguments or an estimator's."""
         named = {name: named.get(name, value) for name, value in DEFAULTS.items()}
         for name in ("regularization", "memory_limit", "tol"):
@@ -98,6 +98,6 @@ class Options:
     def narrowest_bandwidth(self) -> float:
         return min(variable.bandwidth for variable in self.variables)
 
-    def roughly(self) -> "Options":
+    def roughly(self) -> Options:
         """For z-scores and effect sizes, which are read to three digits."""
         return replace(self, tol=50 * self.tol)

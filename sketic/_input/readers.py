@@ -74,7 +74,7 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
             "own argument, or unpack a list with *."
         )
     names = [f"sample {number}" for number in range(1, len(samples) + 1)]
-    tables = list(map(read_columns, samples, names))
+    tables = list(map(read_columns, samples, names, strict=True))
     for table in tables[1:]:
         first = tables[0]
         is_named = first.labels and table.labels

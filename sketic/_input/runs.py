@@ -31,7 +31,7 @@ class Runs:
     is_untied: bool = False
 
     @classmethod
-    def untied(cls, columns: Array, rows: Array) -> "Runs":
+    def untied(cls, columns: Array, rows: Array) -> Runs:
         n = rows.shape[1]
         runs = np.arange(n)[None], np.ones(n, np.intp), np.array([n])
         return cls(n, columns, rows, *runs, np.zeros(1, bool), is_untied=True)
@@ -70,7 +70,7 @@ class Runs:
         ranks = self.doubled_ranks / np.maximum(2 * self.n_present, 1)[self.owner]
         return np.where(self.present > 0, ranks, np.nan)
 
-    def of_columns(self, picked: Array) -> "Runs":
+    def of_columns(self, picked: Array) -> Runs:
         """The runs of the columns in a mask, without their entries."""
         if picked.all():
             return self

@@ -24,7 +24,7 @@ class Series:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take_rows(self, rows: Array | slice) -> "Series":
+    def take_rows(self, rows: Array | slice) -> Series:
         return Series(self.table.take_rows(rows), self.calendar.take(rows))
 
 

@@ -53,7 +53,7 @@ class Study:
         allow_gaps: bool = False,
         is_ranked: bool = False,
         trust_order: bool = False,
-    ) -> "Study":
+    ) -> Study:
         """Read the caller's arguments, drop rows without weight, and run every guard.
 
         ``variables`` maps the arguments' names to their data; only the first may have
@@ -137,14 +137,14 @@ class Study:
         """Each row's combination of ``given`` and its block, if those are discrete."""
         return cells_of(self.blocks_as_given().given, self.survey.n_units)
 
-    def blocks_as_given(self) -> "Study":
+    def blocks_as_given(self) -> Study:
         """With the blocks as one more category of ``given``."""
         if self.blocks is None:
             return self
         given = self.given.beside(Columns.of_codes(self.blocks))
         return replace(self, given=given, blocks=None)
 
-    def for_screening(self) -> "Study":
+    def for_screening(self) -> Study:
         """With a wholly discrete ``given`` as blocks, which need no regression."""
         study, name = self, "combination of given" if self.given.width else "block"
         if self.given.width and self.cells is not None:
@@ -157,10 +157,10 @@ class Study:
             )
         return study
 
-    def with_table(self, table: Columns) -> "Study":
+    def with_table(self, table: Columns) -> Study:
         return replace(self, tables=(table, *self.tables[1:]))
 
-    def complete(self) -> "Study":
+    def complete(self) -> Study:
         """With only the rows in which no variable, and nothing given, is missing."""
         tables = (*self.tables, self.given)
         is_missing = np.hstack([np.isnan(table.dense()) for table in tables])
@@ -176,10 +176,10 @@ class Study:
             )
         return self.take_rows(rows)
 
-    def take_rows(self, rows: Array) -> "Study":
+    def take_rows(self, rows: Array) -> Study:
         return self._with_rows(rows, self.survey.take_rows(rows))
 
-    def _with_rows(self, rows: Array, survey: Survey) -> "Study":
+    def _with_rows(self, rows: Array, survey: Survey) -> Study:
         blocks, time = self.blocks, self.time
         return replace(
             self,

@@ -27,7 +27,7 @@ class Survey:
     @classmethod
     def read(
         cls, sample_weight: Any, groups: Any, other_columns: Columns
-    ) -> tuple["Survey", Array | slice]:
+    ) -> tuple[Survey, Array | slice]:
         """The survey, and the rows that it keeps: those with any weight."""
         n, weights, clusters = len(other_columns), None, None
         rows: Array | slice = slice(None)
@@ -50,7 +50,7 @@ class Survey:
             weights = _capped(weights, clusters)
         return cls(n, weights, clusters), rows
 
-    def take_rows(self, rows: Array) -> "Survey":
+    def take_rows(self, rows: Array) -> Survey:
         weights, clusters = self.weights, self.clusters
         return Survey(
             len(rows),

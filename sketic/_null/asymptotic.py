@@ -33,9 +33,7 @@ class Profile(NamedTuple):
     lattice_step: Any  # the jump between neighbouring values, in standard deviations
 
     @classmethod
-    def of(
-        cls, spectrum: Array, centred: Array, weights: Array, step: Any
-    ) -> "Profile":
+    def of(cls, spectrum: Array, centred: Array, weights: Array, step: Any) -> Profile:
         """From eigenvalues in rising order, and the centred kernel between atoms."""
         spectrum = np.maximum(spectrum[..., ::-1], 0)
         matters = np.atleast_2d(spectrum > 1e-5 * spectrum[..., :1]).any(axis=0)
@@ -48,7 +46,7 @@ class Profile(NamedTuple):
         return cls(spectrum[..., : max(matters.sum(), 1)], skew, step)
 
     @classmethod
-    def of_group(cls, group: Group, modes: Modes) -> "Profile":
+    def of_group(cls, group: Group, modes: Modes) -> Profile:
         kernels, shares = modes.kernels, group.run_counts / group.n
         step = level_step(shares)
         if not group.categorical:
@@ -61,12 +59,12 @@ class Profile(NamedTuple):
         return cls.of(modes.rates[:, ::-1], kernels.matrices - 1, kernels.weights, step)
 
     @classmethod
-    def stack(cls, profiles: list["Profile"]) -> "Profile":
+    def stack(cls, profiles: list[Profile]) -> Profile:
         """Single ones as a batch."""
         spectra, skews, steps = zip(*profiles, strict=True)
         return cls(padded(spectra), np.array(skews), np.array(steps))
 
-    def take(self, position: int) -> "Profile":
+    def take(self, position: int) -> Profile:
         """One of a batch, in which a length of 1 is shared."""
         return Profile(*(item[position % len(item)] for item in self))
 
@@ -101,7 +99,7 @@ class ChiSquares(NamedTuple):
     degrees: Array
 
     @classmethod
-    def of(cls, weights: Array) -> "ChiSquares":
+    def of(cls, weights: Array) -> ChiSquares:
         weights = -np.sort(-np.atleast_2d(weights), axis=1)
         weights[:, 0] = np.maximum(weights[:, 0], 1e-100)
         head, rest = weights[:, :_N_TERMS], weights[:, _N_TERMS:]

@@ -108,9 +108,7 @@ class Orders:
     is_exhaustive: bool = False  # every order but the identity
 
     @classmethod
-    def plan(
-        cls, scheme: Shuffle, keys: list[Array], count: int, seed: int
-    ) -> "Orders":
+    def plan(cls, scheme: Shuffle, keys: list[Array], count: int, seed: int) -> Orders:
         """``count`` random orders, or all of them if there are no more than that."""
         x, y = map(scheme.layout, keys)
         if scheme.log_count > math.log(count + 1.5):
@@ -131,7 +129,7 @@ class Orders:
         parts = slices(self.count, self.batch_size)
         return (self.take(part.start, part.stop, device) for part in parts)
 
-    def for_moments(self) -> "Orders":
+    def for_moments(self) -> Orders:
         """All orders, or separate ones: moments that come from them treat the observed
         order as any other, wherever the drawing stops."""
         if self.is_exhaustive:

@@ -77,7 +77,7 @@ class SampleNull:
         self.mean = float(self.null.law.mean[0] * self.unit)
 
     @classmethod
-    def if_it_holds(cls, sample: Sample, kind: Kind) -> "SampleNull | None":
+    def if_it_holds(cls, sample: Sample, kind: Kind) -> SampleNull | None:
         if not (
             sample.options.method in ("auto", "exact")
             and may_be_asymptotic(sample.n, sample.options)

@@ -24,7 +24,7 @@ class Side:
     errors: Array  # (n, targets)
 
     @classmethod
-    def of(cls, batches: list[Batch], determined: Array, errors: Array) -> "Side":
+    def of(cls, batches: list[Batch], determined: Array, errors: Array) -> Side:
         if len(determined):
             batches = [b.take(~np.isin(b.columns, determined)) for b in batches]
         return cls([b for b in batches if len(b.columns)], determined, errors)
@@ -61,7 +61,7 @@ def adjust(
     studentised, scales = list(map(np.copy, errors)), means.residual_spreads()
     for side, each in zip(sides, studentised, strict=True):
         each[:, side.untied] /= scales[:, None]
-    sizes = list(map(Coordinates.log_sizes, sides, studentised))
+    sizes = list(map(Coordinates.log_sizes, sides, studentised, strict=False))
     spreads, both = _for_views(means, fit.links, sizes)
     results = []
     for side, left, even, logs in zip(sides, errors, studentised, sizes, strict=True):

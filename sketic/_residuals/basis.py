@@ -90,7 +90,7 @@ class Basis:
         most = np.clip(_MOST_ADDED_CELLS / self.n, *_ADDED_FEATURES)
         self.most_features = int(count + min(room, most))
 
-    def with_category(self, codes: Array) -> "Basis":
+    def with_category(self, codes: Array) -> Basis:
         given = self._given.beside(Columns.of_codes(codes))
         return Basis(given, self.survey, self._blocks, self._memory_limit)
 

@@ -44,7 +44,7 @@ class Batch:
     columns: Array
     views: dict[str, Array]
 
-    def take(self, picked: Array | slice) -> "Batch":
+    def take(self, picked: Array | slice) -> Batch:
         views = {name: view[picked] for name, view in self.views.items()}
         return Batch(self.columns[picked], views)
 

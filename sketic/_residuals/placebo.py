@@ -60,7 +60,7 @@ class Placebo(NamedTuple):
         smoother: Smoother,
         errors: list[Array],
         owners: list[Array],
-    ) -> "Placebo":
+    ) -> Placebo:
         """``errors`` has each side's (n, targets) residuals by this smoother, and
         ``owners`` the column of each target."""
         closer = smoother.with_variances(UNDERSMOOTHING * smoother.variances)

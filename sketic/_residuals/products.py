@@ -32,7 +32,7 @@ class Products(NamedTuple):
     @classmethod
     def of_rows(
         cls, x: Array, y: Array, survey: Survey, leverage: Array, is_rough: bool = False
-    ) -> "Products":
+    ) -> Products:
         """``x`` is (columns, features, rows), and ``y`` is (features, rows).
 
         Weights multiply the rows' products, and clusters sum them. ``is_rough`` takes
@@ -66,7 +66,7 @@ class Products(NamedTuple):
             return cls(sums[:, None], variances[:, None] + _ROUNDING * n)
         return cls(sums[:, None], with_diagonal(covariances, variances, n)[:, None])
 
-    def allowing_for(self, allowances: Array) -> "Products":
+    def allowing_for(self, allowances: Array) -> Products:
         """With each column's variances times 1 + its squared allowance for bias."""
         factors = (
             1 + np.reshape(allowances, (-1, *[1] * (self.covariances.ndim - 1))) ** 2

@@ -106,7 +106,7 @@ class Comparison:
         multiply: Multiply,
         modifiers: Any = None,
         placebo: Placebo | None = None,
-    ) -> "Comparison":
+    ) -> Comparison:
         def allowed(columns: Any = None) -> Multiply:
             return multiply if placebo is None else placebo.allowing(multiply, columns)
 
@@ -117,7 +117,9 @@ class Comparison:
             whole = {name: view[None] for name, view in whole_views(x).items()}
             views = _with_turning(whole_views(y), modifiers)
             pairs, own = compare(whole, views, allowed())
-            findings += map(Finding, pairs, [None] * len(pairs), shares(pairs))
+            findings += map(
+                Finding, pairs, [None] * len(pairs), shares(pairs), strict=True
+            )
             logs += list(own[:, 0])
         wanted = list(WEIGHTS)[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
         # The wider side goes in batches, and the other one column at a time.

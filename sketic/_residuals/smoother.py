@@ -61,7 +61,7 @@ class Smoother:
             total += features @ values[rows]
         return total
 
-    def with_terms(self, terms: list[Term]) -> "Smoother":
+    def with_terms(self, terms: list[Term]) -> Smoother:
         if not terms:
             return self
         new, old, survey = copy(self), len(self.groups), self.survey
@@ -82,12 +82,12 @@ class Smoother:
         new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
 
-    def with_variances(self, variances: Array) -> "Smoother":
+    def with_variances(self, variances: Array) -> Smoother:
         new = copy(self)
         new.variances, new._root = variances, None
         return new
 
-    def with_groups(self, is_kept: Array) -> "Smoother":
+    def with_groups(self, is_kept: Array) -> Smoother:
         if is_kept.all():
             return self
         new, kept = self.with_variances(self.variances[is_kept]), is_kept[self.groups]
@@ -127,7 +127,7 @@ class Smoother:
         (features, targets), for targets with these intraclass correlations."""
         return 1 + np.outer((self._clusterings - 1).clip(0), correlations)
 
-    def restarted(self, sides: list[Array]) -> "Smoother":
+    def restarted(self, sides: list[Array]) -> Smoother:
         """With first guesses at the variances for other targets, each group alone.
 
         For a group's features ``F`` and a target ``y`` of variance 1, ``|F'y|²`` has a
@@ -154,7 +154,7 @@ class Smoother:
     def _starts(self) -> Array:
         return np.searchsorted(self.groups, np.arange(len(self.variances)))
 
-    def tuned(self, sides: list[Array], n_steps: int) -> "Smoother":
+    def tuned(self, sides: list[Array], n_steps: int) -> Smoother:
         """With the prior variances that the (n, count) targets of some sides ask for.
 
         Each step is MacKay's update: a group's squared coefficients, over the noise's

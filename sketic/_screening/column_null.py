@@ -144,7 +144,7 @@ class ColumnNull(SampledNull):
             draws = np.abs(draws - means)
             least = np.abs(observed - means) + least - observed
         parts = np.split(least, self._sizes.cumsum()[:-1])
-        counts = np.concatenate(list(map(n_reaching, draws.T, parts)))
+        counts = np.concatenate(list(map(n_reaching, draws.T, parts, strict=True)))
         logs, is_open = np.log((1 + counts) / (1 + len(draws))), counts < self.enough
         if (beyond := counts == 0).any() and len(draws) >= _DRAWS_FOR_MOMENTS:
             tail = self._log_tail(observed[beyond], owners[beyond])

@@ -24,10 +24,10 @@ class Evidence:
     converged: bool = True
     n_iter: int = 1
     # If the rest is of series, what the same columns say as independent rows.
-    as_rows: "Evidence | None" = None
+    as_rows: Evidence | None = None
 
     @classmethod
-    def blank(cls, *shape: int) -> "Evidence":
+    def blank(cls, *shape: int) -> Evidence:
         statistics, logs, effects, squares = np.zeros((4, *shape))
         return cls(statistics, logs, effects, squares, np.zeros(shape, bool))
 
@@ -41,7 +41,7 @@ class Evidence:
             self.varies,
         )
 
-    def put(self, places: Any, other: "Evidence") -> None:
+    def put(self, places: Any, other: Evidence) -> None:
         for own, theirs in zip(self._arrays, other._arrays, strict=True):
             own[places] = theirs
         self.converged &= other.converged

@@ -24,7 +24,7 @@ class Explained:
     n_modes: float  # how many of equal variance they are worth
 
     @classmethod
-    def of(cls, by_row: Array, rates: Array, is_category: bool) -> "Explained":
+    def of(cls, by_row: Array, rates: Array, is_category: bool) -> Explained:
         scales = np.ones(len(rates))
         if not is_category:  # so that a trend scores near its own R squared
             scales = np.sqrt(rates) * (np.arange(len(rates)) < _MODES_OF_A_NUMBER)

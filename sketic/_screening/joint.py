@@ -39,7 +39,7 @@ class _Coordinates(NamedTuple):
     points: Matrix  # (n, coordinates) float32, dense or CSR
     owners: Array  # (coordinates,) the column that each belongs to
 
-    def of_columns(self, alive: Array) -> "_Coordinates":
+    def of_columns(self, alive: Array) -> _Coordinates:
         kept = np.flatnonzero(alive[self.owners])
         if sparse.issparse(self.points):
             return _Coordinates(self.points[:, kept], self.owners[kept])

@@ -55,7 +55,7 @@ class Pattern:
         modes: Modes,
         profile: Profile,
         blocks: Array | None,
-    ) -> "Pattern":
+    ) -> Pattern:
         own, runs = position % len(group.codes), None
         counts = group.run_counts[own]
         counts, rates = counts[counts > 0], modes.rates[own % len(modes.rates)]

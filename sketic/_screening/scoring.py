@@ -57,7 +57,7 @@ class Scorer:
         """What ranks the columns."""
         return evidence.statistics.copy() if self.ranks_by_etic else evidence.scores
 
-    def for_scores_only(self) -> "Scorer":
+    def for_scores_only(self) -> Scorer:
         """It solves ETIC only if that is the score."""
         return replace(self, will_solve=self.ranks_by_etic)
 
@@ -121,7 +121,7 @@ class Scorer:
         is_class = np.hstack([column.categorical for column in read])
         return result, Columns(values, is_class, study.target.name)
 
-    def without_solving(self) -> "Scorer":
+    def without_solving(self) -> Scorer:
         return replace(self, will_solve=False)
 
     def _by_reading(self, study: Study, readings: list[Reading]) -> Evidence:

@@ -100,7 +100,7 @@ class Target:
     @classmethod
     def of(
         cls, column: Columns, options: Options, refinement: float = 1
-    ) -> "Target | None":
+    ) -> Target | None:
         """None if the column is constant."""
         ranker = Ranker(len(column), options.variables[1].bandwidth, refinement)
         group = next(ranker.groups(column, np.arange(1)), None)

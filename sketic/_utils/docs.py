@@ -7,9 +7,7 @@ entries. A class is documented together with its methods.
 import inspect
 import re
 import textwrap
-from typing import Any, TypeVar
-
-_Documented = TypeVar("_Documented")
+from typing import Any
 
 _GLOSSARY = """
 [variables] X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
@@ -114,7 +112,7 @@ _PLACEHOLDER = re.compile(r"(?m)^( *)\{([\w, ]+)\}$")
 _ENTRIES = dict(re.findall(r"^\[(\w+)\] ?(.*?)\n(?=\[|\Z)", _GLOSSARY, re.M | re.S))
 
 
-def documented(item: _Documented) -> _Documented:
+def documented[Item](item: Item) -> Item:
     def expand(line: Any) -> str:
         entries = "\n".join(_ENTRIES[name] for name in line[2].split(", "))
         return textwrap.indent(_PLACEHOLDER.sub(expand, entries), line[1])

@@ -93,11 +93,10 @@ def seeded(step: Any, seed: int) -> Any:
         elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
             value.random_state = seed
     for each in (step, *step.get_params().values()):
-        # From scikit-learn 1.9 on, only a splitter can seed its folds.
+        # Only a splitter can seed its folds.
         if isinstance(each, TargetEncoder) and isinstance(each.cv, int):
             params = each.get_params()
-            if params.get("shuffle", True) and isinstance(
-                params.get("random_state", ""), str
-            ):
+            is_unseeded = isinstance(params.get("random_state", ""), str)
+            if params.get("shuffle", True) and is_unseeded:
                 each.set_params(cv=KFold(each.cv, shuffle=True, random_state=seed))
     return step

@@ -22,7 +22,7 @@ class Neighbors(NamedTuple):
     nearest: Array  # (sites, neighbours)
 
     @classmethod
-    def of(cls, support: PointSet, count: int, places: Array) -> "Neighbors":
+    def of(cls, support: PointSet, count: int, places: Array) -> Neighbors:
         """``places`` has, for each of the caller's rows, its sample in ``support``."""
         order, nearest = _nearest_sites(support, count)
         return cls(

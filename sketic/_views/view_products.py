@@ -33,14 +33,14 @@ class Moments:
         self.norms = np.where(exists, squares, 0)  # squared, once U-centred
 
     @classmethod
-    def of(cls, parts: list[Array]) -> "Moments":
+    def of(cls, parts: list[Array]) -> Moments:
         """Each part has the features of some kernels, as (rows, kernels, features)."""
         diagonals = np.hstack([np.einsum("ijk,ijk->ij", part, part) for part in parts])
         grams = (part.transpose(1, 2, 0) @ part.transpose(1, 0, 2) for part in parts)
         squares = [np.square(gram, dtype=float).sum(axis=(1, 2)) for gram in grams]
         return cls(diagonals, np.concatenate(squares))
 
-    def against(self, other: "Moments", keeps_diagonal: bool) -> tuple[Array, Array]:
+    def against(self, other: Moments, keeps_diagonal: bool) -> tuple[Array, Array]:
         """Each product's mean, and one over its standard deviation, or else 0.
 
         Both have an axis for the orders between those of the two sides.

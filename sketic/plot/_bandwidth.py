@@ -62,7 +62,7 @@ class BandwidthDisplay(Display):
     @classmethod
     def from_estimator(
         cls, estimator: Any, *, step: str | None = None, **plot_options: Any
-    ) -> "BandwidthDisplay":
+    ) -> BandwidthDisplay:
         """Draw the scores of a fitted search.
 
         Where other parameters vary too, a cell shows the best of their scores.
@@ -93,7 +93,7 @@ class BandwidthDisplay(Display):
 
     def plot(
         self, ax: Any = None, *, colorbar: bool = True, image_kw: Style = None
-    ) -> "BandwidthDisplay":
+    ) -> BandwidthDisplay:
         """Draw the display.
 
         Parameters

@@ -62,7 +62,7 @@ class FeatureScoresDisplay(Display):
     @classmethod
     def from_estimator(
         cls, estimator: Any, *, feature_names: Any = None, **plot_options: Any
-    ) -> "FeatureScoresDisplay":
+    ) -> FeatureScoresDisplay:
         """Draw the scores of a fitted selector, in the order in which it chose.
 
         Parameters
@@ -98,7 +98,7 @@ class FeatureScoresDisplay(Display):
 
     def plot(
         self, ax: Any = None, *, max_features: int = 20, bar_kw: Style = None
-    ) -> "FeatureScoresDisplay":
+    ) -> FeatureScoresDisplay:
         """Draw the display.
 
         Parameters

@@ -46,7 +46,7 @@ class LagProfileDisplay(Display):
     alpha: float = 0.05
 
     @classmethod
-    def from_estimator(cls, estimator: Any, **plot_options: Any) -> "LagProfileDisplay":
+    def from_estimator(cls, estimator: Any, **plot_options: Any) -> LagProfileDisplay:
         """Draw the lags of a fitted test.
 
         Parameters
@@ -61,7 +61,7 @@ class LagProfileDisplay(Display):
         )
         return cls(*columns, alpha=estimator.alpha).plot(**plot_options)
 
-    def plot(self, ax: Any = None, *, bar_kw: Style = None) -> "LagProfileDisplay":
+    def plot(self, ax: Any = None, *, bar_kw: Style = None) -> LagProfileDisplay:
         """Draw the display.
 
         Parameters

@@ -76,7 +76,7 @@ class LocalDependenceDisplay(Display):
         x_column: int | str = 0,
         y_column: int | str = 0,
         **plot_options: Any,
-    ) -> "LocalDependenceDisplay":
+    ) -> LocalDependenceDisplay:
         """Split a test's statistic over the samples, and draw the shares.
 
         Parameters
@@ -117,7 +117,7 @@ class LocalDependenceDisplay(Display):
 
     def plot(
         self, ax: Any = None, *, colorbar: bool = True, scatter_kw: Style = None
-    ) -> "LocalDependenceDisplay":
+    ) -> LocalDependenceDisplay:
         """Draw the display.
 
         Parameters

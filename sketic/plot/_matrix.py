@@ -56,7 +56,7 @@ class DependenceMatrixDisplay(Display):
     @classmethod
     def from_matrix(
         cls, matrix: Any, *, feature_names: Any = None, **plot_options: Any
-    ) -> "DependenceMatrixDisplay":
+    ) -> DependenceMatrixDisplay:
         """Draw a matrix from :func:`sketic.pairwise_etic`.
 
         Parameters
@@ -80,7 +80,7 @@ class DependenceMatrixDisplay(Display):
     @classmethod
     def from_data(
         cls, X: Any, *, etic_kw: dict[str, Any] | None = None, **plot_options: Any
-    ) -> "DependenceMatrixDisplay":
+    ) -> DependenceMatrixDisplay:
         """Measure and draw the dependence between the columns of a table.
 
         Parameters
@@ -102,7 +102,7 @@ class DependenceMatrixDisplay(Display):
         cluster: bool = True,
         colorbar: bool = True,
         image_kw: Style = None,
-    ) -> "DependenceMatrixDisplay":
+    ) -> DependenceMatrixDisplay:
         """Draw the display.
 
         Parameters

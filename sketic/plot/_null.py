@@ -67,7 +67,7 @@ class NullDistributionDisplay(Display):
     @classmethod
     def from_estimator(
         cls, estimator: Any, **plot_options: Any
-    ) -> "NullDistributionDisplay":
+    ) -> NullDistributionDisplay:
         """Draw the null of a fitted test.
 
         Parameters
@@ -105,7 +105,7 @@ class NullDistributionDisplay(Display):
         hist_kw: Style = None,
         observed_kw: Style = None,
         critical_kw: Style = None,
-    ) -> "NullDistributionDisplay":
+    ) -> NullDistributionDisplay:
         """Draw the display.
 
         Parameters

@@ -56,7 +56,7 @@ class PowerCurveDisplay(Display):
     @classmethod
     def from_results(
         cls, results: Any, *, alpha: float | None = None, **plot_options: Any
-    ) -> "PowerCurveDisplay":
+    ) -> PowerCurveDisplay:
         """Draw the result of :func:`sketic.power_curve`.
 
         Parameters
@@ -89,7 +89,7 @@ class PowerCurveDisplay(Display):
         line_kw: Style = None,
         band_kw: Style = None,
         **options: Any,
-    ) -> "PowerCurveDisplay":
+    ) -> PowerCurveDisplay:
         """Simulate the power of some tests, and draw it.
 
         Parameters
@@ -111,7 +111,7 @@ class PowerCurveDisplay(Display):
 
     def plot(
         self, ax: Any = None, *, line_kw: Style = None, band_kw: Style = None
-    ) -> "PowerCurveDisplay":
+    ) -> PowerCurveDisplay:
         """Draw the display.
 
         Parameters

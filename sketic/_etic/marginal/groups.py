@@ -29,7 +29,7 @@ class Group:
     run_counts: Array  # (p, runs) padded with 0
     run_ranks: Array  # (p, runs) NaN for the gaps; padding repeats the last
 
-    def take(self, picked: Array | slice) -> "Group":
+    def take(self, picked: Array | slice) -> Group:
         names = ["columns", "rows"] + ["zero_code"] * (self.zero_code is not None)
         if len(self.codes) == len(self.columns):
             names += ["codes", "run_codes", "run_counts", "run_ranks"]

@@ -39,7 +39,7 @@ class Kernels:
     @classmethod
     def of(
         cls, distances: DeviceArray, bandwidth: float, weights: DeviceArray
-    ) -> "Kernels":
+    ) -> Kernels:
         matrices = plain_kernel(distances, bandwidth)
         scales = balance(DenseGram(weights, matrices))
         matrices *= scales[:, None, :]
@@ -49,7 +49,7 @@ class Kernels:
     def __len__(self) -> int:
         return self.weights.shape[0]
 
-    def take(self, picked: Array | slice) -> "Kernels":
+    def take(self, picked: Array | slice) -> Kernels:
         if len(self) == 1:
             return self
         return Kernels(self.weights[picked], self.matrices[picked], self.scales[picked])
@@ -62,7 +62,7 @@ class Kernels:
         values, vectors = np.linalg.eigh((roots.mT * self.weights[:, None]) @ roots)
         return values[:, -2::-1], (roots @ vectors)[..., -2::-1]
 
-    def modes(self, n: int) -> "Modes":
+    def modes(self, n: int) -> Modes:
         """Those that could show in n rows, without the flat one."""
         rates, features = self._eigenpairs
         kept = rates * n >= _FAINTEST_MODE * rates[:, :1]

@@ -36,7 +36,7 @@ class Marginal:
     node_kernel: Array | None = None  # (atoms, atoms), when the atoms are not the sites
 
     @classmethod
-    def of(cls, support: Support, bandwidth: float) -> "Marginal":
+    def of(cls, support: Support, bandwidth: float) -> Marginal:
         weights = support.weights
         if isinstance(support, Line):
             width = PANEL_WIDTH * np.sqrt(bandwidth)
@@ -59,7 +59,7 @@ class Marginal:
         return cls(*head, by_site, site_scale, scale, distances, bandwidth, kernel)
 
     @classmethod
-    def of_features(cls, support: Support, features: Array) -> "Marginal":
+    def of_features(cls, support: Support, features: Array) -> Marginal:
         """The marginal whose kernel is ``features @ features.T``, all positive."""
         weights, one = support.weights, np.ones((1, 1, 1))
         gram = FactoredGram(weights[None], (features, features.T), one, one)
@@ -68,7 +68,7 @@ class Marginal:
         return cls(support.index, weights, weights, factor, scale, scale)
 
     @classmethod
-    def of_modes(cls, index: Array, features: Array, variances: Array) -> "Marginal":
+    def of_modes(cls, index: Array, features: Array, variances: Array) -> Marginal:
         """A centred kernel's principal features. Its atoms are their variances."""
         weights, ones = np.bincount(index) / len(index), np.ones(len(features))
         return cls(index, weights, variances, features, ones, ones)
@@ -137,7 +137,7 @@ class Marginal:
         logs += np.log(self.site_scale)[:, None]
         return logs
 
-    def centred(self, is_balanced: bool = False) -> "Marginal":
+    def centred(self, is_balanced: bool = False) -> Marginal:
         """The same variable with a doubly centred kernel; HSIC's is not balanced."""
         if self.distances is not None and self.is_square:
             if is_balanced:

@@ -33,7 +33,7 @@ class FeatureMap:
         n_features: int,
         max_dimensions: int | None,
         rng: np.random.Generator,
-    ) -> "FeatureMap":
+    ) -> FeatureMap:
         """Sample for ``exp(-|x - y|**2 / (bandwidth * scale))`` on these points.
 
         Distances are taken along the first principal axes, and a scale of None is

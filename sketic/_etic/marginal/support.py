@@ -40,7 +40,7 @@ class Line:
     index: Array  # (n,) the site of each sample
 
     @classmethod
-    def of(cls, values: Array, weights: Array | None = None) -> "Line":
+    def of(cls, values: Array, weights: Array | None = None) -> Line:
         points, index = np.unique(values, return_inverse=True)
         totals = np.bincount(index, weights)
         return cls(points, totals / totals.sum(), index)
@@ -57,13 +57,13 @@ class Line:
 
     is_one_column = True
 
-    def as_coordinates(self, memory_limit: float) -> "Line":
+    def as_coordinates(self, memory_limit: float) -> Line:
         return self
 
-    def as_points(self) -> "PointSet":
+    def as_points(self) -> PointSet:
         return PointSet(self.points[:, None], self.index, scale=1.0)
 
-    def pulled_in(self, rng: np.random.Generator) -> "Line":
+    def pulled_in(self, rng: np.random.Generator) -> Line:
         points = self.as_points().pulled_in(rng).points[:, 0]
         # Still apart, so that each site keeps its place.
         return replace(
@@ -78,7 +78,7 @@ class Levels:
     codes: Array  # (sites, categories)
     mismatch: float  # what each adds to a squared distance
 
-    def take(self, sites: Array) -> "Levels":
+    def take(self, sites: Array) -> Levels:
         return replace(self, codes=self.codes[sites])
 
     def distances(self, first: Array | slice, second: Array) -> Array:
@@ -112,7 +112,7 @@ class PointSet:
     @classmethod
     def of(
         cls, rows: Array, metric: Any, *options: Any, levels: Any = None
-    ) -> "PointSet":
+    ) -> PointSet:
         """The distinct rows, from the centre outwards."""
         if metric == "precomputed":
             everyone = cls(rows, np.arange(len(rows)), metric, *options)
@@ -132,7 +132,7 @@ class PointSet:
         everyone = replace(cls(rows, index, metric, *options), levels=levels)
         return everyone.on_sites(one_each[order], inverse(order)[index])
 
-    def on_sites(self, sites: Array, index: Array) -> "PointSet":
+    def on_sites(self, sites: Array, index: Array) -> PointSet:
         """Samples that lie at ``sites[index]``."""
         points = self.points[sites]
         if self.metric == "precomputed":
@@ -140,7 +140,7 @@ class PointSet:
         levels = self.levels and self.levels.take(sites)
         return replace(self, points=points, index=index, levels=levels)
 
-    def as_coordinates(self, memory_limit: float) -> "PointSet":
+    def as_coordinates(self, memory_limit: float) -> PointSet:
         """With a flag for each level, for the methods that move points."""
         if self.levels is None:
             return self
@@ -199,10 +199,10 @@ class PointSet:
         parts = [self.on_sites(sites[g], sites[g])._plain_distances() for g in groups]
         return median_positive(np.concatenate(parts))
 
-    def as_points(self) -> "PointSet":
+    def as_points(self) -> PointSet:
         return self
 
-    def pulled_in(self, rng: np.random.Generator) -> "PointSet":
+    def pulled_in(self, rng: np.random.Generator) -> PointSet:
         """In units of the scale, with the few farthest rows moved inwards."""
         if self.metric != "sqeuclidean":
             return self

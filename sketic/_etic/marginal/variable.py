@@ -46,7 +46,7 @@ class Variable:
             self._built[key] = build()
         return self._built[key]
 
-    def take_rows(self, rows: Array) -> "Variable":
+    def take_rows(self, rows: Array) -> Variable:
         columns = self.columns.take_rows(rows)
         if self.options.metric == "precomputed":
             columns = columns.take(rows)

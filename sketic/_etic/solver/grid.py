@@ -70,7 +70,7 @@ def tensor_sinkhorn(
     0.7831
     """
     Options.of(tol=tol, max_iter=max_iter)
-    A, B, K1, K2 = map(_matrix, (A, B, K1, K2), ("A", "B", "K1", "K2"))
+    A, B, K1, K2 = map(_matrix, (A, B, K1, K2), ("A", "B", "K1", "K2"), strict=True)
     for name, measure in (("A", A), ("B", B)):
         if abs(measure.sum() - 1) > 1e-6:
             raise ValueError(

@@ -55,7 +55,7 @@ class Stop:
     max_iter: int = 1000
     on_marginals: bool = False
 
-    def within(self, max_iter: int) -> "Stop":
+    def within(self, max_iter: int) -> Stop:
         return replace(self, max_iter=min(self.max_iter, max_iter))
 
 

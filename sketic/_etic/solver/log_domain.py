@@ -36,7 +36,7 @@ class LogProblem:
     @classmethod
     def of_table(
         cls, table: Array, left: Array, right: Array, atoms: Array
-    ) -> "LogProblem":
+    ) -> LogProblem:
         """The occupied cells of a table, in the order of ``np.nonzero``."""
         rows, columns = np.nonzero(table)
         return cls(table[rows, columns], left[rows], right[columns], atoms)

@@ -54,7 +54,7 @@ class Pairs:
     def work(self) -> int:
         return math.prod(self.right.shape) * self.left.shape[1]
 
-    def take(self, keep: DeviceArray) -> "Pairs":
+    def take(self, keep: DeviceArray) -> Pairs:
         return replace(
             self,
             weights=take(self.weights, keep),
@@ -111,7 +111,7 @@ class DenseGram:
     def work(self) -> int:
         return math.prod(self.matrix.shape)
 
-    def take(self, keep: DeviceArray) -> "DenseGram":
+    def take(self, keep: DeviceArray) -> DenseGram:
         return DenseGram(take(self.weights, keep), take(self.matrix, keep))
 
     def apply(self, scaling: DeviceArray) -> DeviceArray:
@@ -131,7 +131,7 @@ class FactoredGram:
     def work(self) -> int:
         return math.prod(self.right.shape) * self.left[0].shape[1]
 
-    def take(self, keep: DeviceArray) -> "FactoredGram":
+    def take(self, keep: DeviceArray) -> FactoredGram:
         right = take(self.right, keep, 1)
         return FactoredGram(take(self.weights, keep), self.left, right, self.signs)
 
@@ -166,7 +166,7 @@ class Table:
     def work(self) -> int:
         return math.prod(self.weights.shape) * self.row_kernel.shape[-1]
 
-    def take(self, keep: DeviceArray) -> "Table":
+    def take(self, keep: DeviceArray) -> Table:
         rows, columns = self.row_kernel, self.column_kernel
         return replace(
             self,

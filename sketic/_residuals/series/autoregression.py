@@ -27,7 +27,7 @@ class Autoregression:
     patterns: Array  # that of each bridged row
 
     @classmethod
-    def of(cls, times: Array) -> "Autoregression":
+    def of(cls, times: Array) -> Autoregression:
         n, gaps = len(times), np.diff(times)
         # In the series' own steps, which may be longer than the other series'.
         gaps = np.rint(gaps / np.median(gaps)).clip(1).astype(np.intp)

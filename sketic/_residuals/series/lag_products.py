@@ -44,7 +44,7 @@ class LagProducts:
     @classmethod
     def of(
         cls, x: Array, y: Array, max_lag: int, cycles: list[Cycle], leverage: float
-    ) -> "LagProducts":
+    ) -> LagProducts:
         """``x`` and ``y`` are the sides' steps, and ``cycles`` the seasons at x's."""
         n, lags = int(max(x[-1], y[-1])) + 1, np.arange(-max_lag, max_lag + 1)
         placebos = []

@@ -24,7 +24,7 @@ class SeriesPair:
     seasons: Seasons
 
     @classmethod
-    def of(cls, sides: list[Series]) -> "SeriesPair":
+    def of(cls, sides: list[Series]) -> SeriesPair:
         sides = [when_open(side, list(side.calendar.cycles)) for side in sides]
         seasons = Seasons.of(sides)
         # A season that the calendar does not name may have closed phases too.

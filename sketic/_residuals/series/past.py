@@ -34,7 +34,7 @@ class Past:
     autoregression: Autoregression
 
     @classmethod
-    def of(cls, calendar: Calendar, seasons: list[Season]) -> "Past":
+    def of(cls, calendar: Calendar, seasons: list[Season]) -> Past:
         return cls(CalendarFit(calendar, seasons), Autoregression.of(calendar.times))
 
     def residuals(self, values: Array, most: int = _LONGEST_PAST) -> Array:
@@ -46,7 +46,7 @@ class Past:
         return self.fit.residuals(self._errors(left, most))
 
     @cached_property
-    def _lighter(self) -> "Past | None":
+    def _lighter(self) -> Past | None:
         """With only the seasons and knots that showed clearly, if those are fewer."""
         seasons, calendar = self.fit.seasons, self.fit.calendar
         clear = [

@@ -99,7 +99,7 @@ class Spectra:
     @classmethod
     def of(
         cls, calendars: list[Calendar], values: list[Array], leverage: float
-    ) -> "Spectra":
+    ) -> Spectra:
         steps = [np.rint(calendar.times).astype(np.intp) for calendar in calendars]
         span = int(max(own[-1] for own in steps)) + 1
         length = fft.next_fast_len(_PADDING * span, real=True)
@@ -277,7 +277,7 @@ def _of_whole_periods(spectra: Spectra) -> Iterator[Candidate]:
     tried = np.flatnonzero(is_power_of_two | (harmonics == periods // 2))
     places, sums = spectra.places(harmonics / periods), np.zeros(len(tried))
     for power in spectra.powers:
-        totals = np.append(0, power[places]).cumsum(dtype=float)
+        totals = np.cumulative_sum(power[places], dtype=float, include_initial=True)
         sums = np.maximum(sums, totals[tried + 1] - totals[starts[tried]])
     level = _LEVEL_OF_SEARCH / len(spectra.powers) / len(tried)
     merits = spectra.merits(sums, harmonics[tried], level) + _WHOLE_BONUS

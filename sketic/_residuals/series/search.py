@@ -41,10 +41,10 @@ class Seasons:
     misfit: float = 0.0
 
     @classmethod
-    def of(cls, sides: list[Series]) -> "Seasons":
+    def of(cls, sides: list[Series]) -> Seasons:
         found: list[Season] = []
         pasts = _pasts(sides, found)
-        columns = list(map(_columns, pasts, sides))
+        columns = list(map(_columns, pasts, sides, strict=True))
         if len(sides[0]) < 2 * _FEWEST_KNOTS or not any(own.size for own in columns):
             return cls(found, pasts)
         levels = [p.fit.without_cubic(c) for p, c in zip(pasts, columns, strict=True)]
@@ -68,7 +68,7 @@ def _with_one_more(
 ) -> list[Season] | None:
     """With the first candidate that has room: a new season, or a finer one."""
     calendars, room = [side.calendar for side in sides], _room(pasts)
-    probes = list(map(_probes, pasts, columns))
+    probes = list(map(_probes, pasts, columns, strict=True))
     leverage = max(past.fit.leverage for past in pasts)
     for candidate in candidates(calendars, probes, leverage, found, slow):
         season, old = _wanted(candidate, found, sides)

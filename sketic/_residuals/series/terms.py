@@ -53,7 +53,7 @@ class Terms(NamedTuple):
     values: Array  # (n, few)
     width: int
 
-    def times(self, other: "Terms") -> "Terms":
+    def times(self, other: Terms) -> Terms:
         """Every product of one of these and one of the others."""
         columns = self.columns[:, :, None] * other.width + other.columns[:, None]
         values = self.values[:, :, None] * other.values[:, None]
@@ -76,7 +76,7 @@ class NormalEquations:
     @classmethod
     def of(
         cls, design: sparse.csr_array, operator: sparse.csr_array | None = None
-    ) -> "NormalEquations":
+    ) -> NormalEquations:
         """Of the design, or of ``operator @ design``."""
         n, width = design.shape
         gram = np.zeros((width, width))
@@ -115,7 +115,7 @@ class CalendarFit:
         # The share of the rows' degrees of freedom that the terms take.
         self.leverage = min(self.rank / len(calendar.times), 0.9)
 
-    def with_curves(self, curves: Array) -> "CalendarFit":
+    def with_curves(self, curves: Array) -> CalendarFit:
         return CalendarFit(self.calendar, self.seasons, curves)
 
     def residuals(self, values: Array) -> Array:
