@@ -20,6 +20,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from sketic import AdaptiveTest
+from sketic._estimators.recommended import view_pairs
 from sketic._views.view_pairs import ViewPairs
 from sketic._views.views import COLUMN_VIEWS, SPARSE_VIEWS
 from sketic._views.weights import can_compare, each_way
@@ -56,8 +57,9 @@ def score(X, Y, names, seed):
     A pair's two ways round share a weight, so they are summed.
     """
     test = AdaptiveTest(random_state=seed)
+    test._start_permuting()
     plain = {("trend", "trend"): (1, 1)}
-    first, orders = test._view_pairs(test._start(X, Y, None), N_PERMUTATIONS, plain)
+    first, orders = view_pairs(test._read(X, Y, "nothing")[1], N_PERMUTATIONS, plain)
     sides, every = first.sides, each_way(dict.fromkeys(POOL, (1, 1)))
     pairs = ViewPairs(sides, {p: w for p, w in every.items() if can_compare(sides, p)})
     orders = np.vstack([np.arange(len(X)), orders.take(0, N_PERMUTATIONS)])

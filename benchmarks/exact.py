@@ -176,10 +176,9 @@ def switch(rng, arguments):
     from sketic._etic.budget import criterion_to_test
 
     def is_exact(test, data):
-        return (
-            criterion_to_test(test._start(*data, None), test._kind, 999, 1)[1]
-            == "exact"
-        )
+        test._start_permuting()
+        sample = test._read(*data, "nothing")[1]
+        return criterion_to_test(sample, test._kind, 999, 1)[1] == "exact"
 
     for Test, law, width, target, n in (
         (ETICTest, "normal", 5, None, 1000),

@@ -164,6 +164,8 @@ def draw_local(seed, unseen=False):
     points, X = layout(n, width, rng)
     grain = log_uniform(rng, 8 / n, 0.2)
     values = pattern(points, grain, rng)
+    if not values.std() > 0:  # a pattern can degenerate on tied or remote rows
+        return draw_local(seed + 10**8, unseen)
     values = (values - values.mean()) / values.std()
     # Finer patterns are harder to find, so they are made stronger.
     correlation = np.sqrt(min(rng.uniform(10, 30) * grain**-0.3 / n, 0.7))

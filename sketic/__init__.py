@@ -4,7 +4,6 @@ from . import causal, datasets, plot
 from ._estimators.adaptive import AdaptiveTest
 from ._estimators.conditional import ConditionalTest
 from ._estimators.functions import (
-    ETICResult,
     etic_test,
     independence_test,
     ksample_test,
@@ -14,6 +13,7 @@ from ._estimators.mutual import MutualIndependenceTest
 from ._estimators.power import power_curve
 from ._estimators.projection import ETICProjection
 from ._estimators.random_features import PositiveRandomFeatures
+from ._estimators.result import ETICResult
 from ._estimators.score_functions import etic_classif, etic_regression
 from ._estimators.selector import ETICSelector
 from ._estimators.single import ETICTest, HSICTest

@@ -1,24 +1,38 @@
 """The conditional test inside causal-learn, pgmpy and dowhy.
 
 None of them is needed to import this module. Options are those of
-:class:`~sketic.ConditionalTest`, with other defaults where the test permutes:
-``n_permutations=199``, ``early_stopping=True`` and ``random_state=0``.
-The plug-ins of causal-learn and pgmpy give each test the rows in which none of its
-columns is missing.
+:class:`~sketic.ConditionalTest`. By default each test takes the rows in which none of
+its columns is missing; and where it permutes, it is seeded and stops early.
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any
 
 from ._estimators.conditional import ConditionalTest
-from ._estimators.functions import checked_test
-from ._estimators.table_tests import DEFAULTS, TableTests
+from ._estimators.table_tests import TableTests
 from ._input.frames import as_frame
+from ._utils.checks import Seed
+from ._utils.progress import Verbose
 
 __all__ = ["pgmpy_test", "pvalue", "register_causal_learn"]
 
 
-def pvalue(x: Any, y: Any, z: Any = None, **options: Any) -> float:
+def pvalue(
+    x: Any,
+    y: Any,
+    z: Any = None,
+    *,
+    regressor: Any = None,
+    nan_policy: str = "omit",
+    n_permutations: int = 199,
+    early_stopping: bool | str = True,
+    alpha: float = 0.05,
+    memory_limit: float = 4.0,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+    verbose: Verbose = "auto",
+) -> float:
     """The p-value of ``x`` against ``y`` given ``z``, as dowhy wants it.
 
     Parameters
@@ -27,8 +41,10 @@ def pvalue(x: Any, y: Any, z: Any = None, **options: Any) -> float:
         Numbers or categories.
     z : array-like of shape (n_samples,) or (n_samples, n_columns), default=None
         The variables to allow for.
-    **options
-        Any parameter of :class:`~sketic.ConditionalTest`.
+    regressor, nan_policy, n_permutations, early_stopping, alpha, memory_limit
+        As in :class:`~sketic.ConditionalTest`.
+    random_state, n_jobs, verbose
+        Likewise.
 
     Returns
     -------
@@ -43,15 +59,18 @@ def pvalue(x: Any, y: Any, z: Any = None, **options: Any) -> float:
     >>> pvalue(z + a, z + b) < 0.05 < pvalue(z + a, z + b, z)
     True
     """
-    test = checked_test(ConditionalTest, DEFAULTS | options)
-    return test._fit_vectors(x, y, z).pvalue_
+    return ConditionalTest(**_options(locals()))._fit_vectors(x, y, given=z).pvalue_
+
+
+def _options(named: dict[str, Any]) -> dict[str, Any]:
+    return {each.name: named[each.name] for each in fields(ConditionalTest)}
 
 
 def register_causal_learn(name: str = "sketic") -> None:
     """Make the test known to causal-learn, as in ``pc(data, 0.05, "sketic")``.
 
     Keywords that causal-learn passes on to its tests are options of
-    :class:`~sketic.ConditionalTest`.
+    :class:`~sketic.ConditionalTest`, with the defaults of :func:`pvalue`.
 
     Parameters
     ----------
@@ -70,7 +89,19 @@ def register_causal_learn(name: str = "sketic") -> None:
     register_ci_test(name, CausalLearnTest)
 
 
-def pgmpy_test(frame: Any, **options: Any) -> Callable[..., bool]:
+def pgmpy_test(
+    frame: Any,
+    *,
+    regressor: Any = None,
+    nan_policy: str = "omit",
+    n_permutations: int = 199,
+    early_stopping: bool | str = True,
+    alpha: float = 0.05,
+    memory_limit: float = 4.0,
+    random_state: Seed = 0,
+    n_jobs: int | None = None,
+    verbose: Verbose = "auto",
+) -> Callable[..., bool]:
     """A ``ci_test`` for pgmpy, as in ``PC(ci_test=pgmpy_test(frame)).fit(frame)``.
 
     Parameters
@@ -78,8 +109,10 @@ def pgmpy_test(frame: Any, **options: Any) -> Callable[..., bool]:
     frame : DataFrame
         The data, since pgmpy passes only the names of columns. Pass the same to
         ``fit``.
-    **options
-        Any parameter of :class:`~sketic.ConditionalTest`.
+    regressor, nan_policy, n_permutations, early_stopping, alpha, memory_limit
+        As in :class:`~sketic.ConditionalTest`.
+    random_state, n_jobs, verbose
+        Likewise.
 
     Returns
     -------
@@ -93,7 +126,7 @@ def pgmpy_test(frame: Any, **options: Any) -> Callable[..., bool]:
             "frame must be a DataFrame, whose columns pgmpy names; got "
             f"{type(frame).__name__}."
         )
-    return _PgmpyTest(TableTests.read(frame, "frame", options))
+    return _PgmpyTest(TableTests.read(frame, "frame", _options(locals())))
 
 
 class _PgmpyTest:
@@ -104,7 +137,7 @@ class _PgmpyTest:
         """The effect size, which stands for the statistic, and the p-value."""
         table = self._tests.table
         sets = (table.positions(list(names), "The test") for names in ([X], [Y], Z))
-        self.p_value_, self.effect_size_ = self._tests.result(*sets)
+        self.p_value_, self.effect_size_, _ = self._tests.result(*sets)
         self.statistic_ = self.effect_size_
         return self.statistic_, self.p_value_
 

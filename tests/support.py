@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom, gamma
 
+from sketic._estimators.recommended import view_pairs
 from sketic._null.permutation import orders_for
 from sketic._utils.parallel import Workers
 from sketic._utils.progress import watched
@@ -15,11 +16,18 @@ def run_tasks(function, tasks, *shared, n_jobs, verbose=0, label=""):
         return Workers(n_jobs).map(label, function, tasks, *shared)
 
 
+def sample_of(test, X, y, blocks=None):
+    """What a test reads from its data, with its seed."""
+    if not hasattr(test, "_seed"):
+        test._start_permuting()
+    return test._read(X, y, "nothing", blocks)[1]
+
+
 def drawn_orders(test, X, y, blocks=None):
     """The orders of y behind a fitted test's ``null_distribution_``."""
-    sample = test._sample(X, y, blocks)
+    sample = sample_of(test, X, y, blocks)
     if test.method_ == "views":
-        orders = test._view_pairs(sample, test.n_permutations)[1]
+        orders = view_pairs(sample, test.n_permutations)[1]
     elif hasattr(test, "best_estimator_"):
         orders = test._orders(test._candidates()[0][0], sample, test.n_permutations)
     else:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import support
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import draw
 from sklearn.feature_selection import SelectKBest
@@ -38,7 +39,7 @@ def dependent(kind, n, width, slope=0.5, seed=0):
 
 
 def sample_of(X, y, **options):
-    return ETICTest(random_state=0, **options)._start(X, y, None)
+    return support.sample_of(ETICTest(random_state=0, **options), X, y)
 
 
 def method_for(X, y, kind=Etic, n_permutations=999):

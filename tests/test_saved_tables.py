@@ -4,9 +4,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 from support import close
@@ -19,6 +22,7 @@ from sketic import (
     etic,
     independence_test,
     ksample_test,
+    pairwise_etic,
 )
 from sketic._input.readers import read_columns
 
@@ -134,3 +138,39 @@ def test_the_mutual_test_names_no_option_that_it_lacks(rng, monkeypatch):
         MemoryError, match=r"limit of 4 GiB. Pass fewer rows or columns"
     ):
         MutualIndependenceTest().fit(rng.normal(size=(N, 3)))
+
+
+class TestFramesInTheSelector:
+    @pytest.fixture
+    def columns(self, pair):
+        return {"size": pair[0], "ward": np.where(pair[1] > 0, "east", "west")}
+
+    def test_two_levels_of_names_give_a_table(self, columns, pair):
+        X = pd.DataFrame({("first", name): own for name, own in columns.items()})
+        results = pd.DataFrame(ETICSelector(1).fit(X, pair[1]).results_)
+        assert results["name"].tolist() == list(X.columns)
+
+    def test_repeated_names_get_a_true_message(self, pair):
+        X = pd.DataFrame(np.transpose(pair), columns=["size", "size"])
+        with pytest.raises(ValueError, match="several columns named 'size'"):
+            ETICSelector(1).fit(X, pair[1])
+        assert pairwise_etic(X).shape == (2, 2)
+
+    @pytest.mark.parametrize("wrap", [pa.table, pl.DataFrame, pd.DataFrame])
+    @pytest.mark.parametrize("output", ["pandas", "polars"])
+    def test_any_frame_keeps_its_dtypes_in_any_output(
+        self, wrap, output, columns, pair
+    ):
+        selector = ETICSelector(2).set_output(transform=output)
+        kept = selector.fit_transform(wrap(columns), pair[1])
+        assert type(kept).__module__.startswith(output)
+        assert kept["size"].to_numpy().dtype == float
+        assert list(kept["ward"]) == columns["ward"].tolist()
+
+
+def test_a_regressor_picks_columns_of_given_beside_blocks(pair, rng):
+    given = pd.DataFrame({"age": rng.normal(size=N), "note": rng.choice(["a", "b"], N)})
+    picker = make_column_transformer(("passthrough", ["age"]))
+    regressor = make_pipeline(picker, LinearRegression())
+    design = {"given": given, "blocks": np.arange(N) % 3}
+    assert independence_test(*pair, **design, regressor=regressor).pvalue < 0.01

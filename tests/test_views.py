@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import rankdata
-from support import close
+from support import close, sample_of
 
 from sketic import (
     AdaptiveTest,
@@ -20,6 +20,7 @@ from sketic import (
     independence_test,
     ksample_test,
 )
+from sketic._estimators import recommended
 from sketic._etic.marginal.support import PointSet
 from sketic._etic.sample import Sample
 from sketic._utils import limits
@@ -36,7 +37,7 @@ def fitted(Test, X, y, blocks=None, **options):
 
 def view_pairs(X, y):
     test = AdaptiveTest(random_state=0)
-    return test._view_pairs(test._start(X, y, None), 9)[0]
+    return recommended.view_pairs(sample_of(test, X, y), 9)[0]
 
 
 def u_centred(kernel):

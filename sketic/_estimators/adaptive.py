@@ -1,19 +1,21 @@
 """One valid p-value over many tests, on shared permutations."""
 
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-from .._etic.criteria import Hsic
-from .._etic.effect_size import free_null_mean, rank_effect
+from .._etic.effect_size import effect_of
 from .._etic.sample import Sample
+from .._input.columns import Columns
 from .._input.encoding import row_codes
-from .._input.options import Options
+from .._input.frames import take_rows
+from .._input.options import DEFAULTS, Options
+from .._input.study import Study
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import (
     N_SCORE_ORDERS,
@@ -25,12 +27,13 @@ from .._null.permutation import (
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
-from .._views.view_pairs import ViewPairs
-from .._views.views import Views
-from .._views.weights import Weights, weights_for
-from .findings import chosen_options, nearest_test, summary_rows, view_results
+from .._views.weights import Weights
+from .base import PermutationTest, from_result
+from .conditional import ConditionalTest
 from .paired import PairedTest
+from .recommended import permute_views, view_pairs
 from .refitted import Refitted
+from .result import ETICResult
 from .single import CriterionTest, ETICTest
 
 
@@ -55,7 +58,7 @@ class AdaptiveTest(PairedTest):
         is set.
     param_grid : dict or list of dicts, default=None
         As in ``GridSearchCV``; it is applied to each of ``tests``.
-    {permutations, random_state, workers}
+    {nan_policy, permutations, random_state, workers}
 
     Attributes
     ----------
@@ -70,18 +73,19 @@ class AdaptiveTest(PairedTest):
     null_ : {"permutation", "enumeration"}
         The null that was used.
     effect_size_, null_effect_size_ : float
-        The effect size, and its mean under independence. For the views it is always
-        that of ``HSICTest(marginals="rank")``; otherwise it is the best candidate's.
+        The effect size, and its mean under independence. For the views it is the
+        :ref:`common one <effect-size>`; otherwise it is the best candidate's.
     {corrected}
     method_ : str
         ``"views"``; or the approximate method that any candidate used, or ``"exact"``.
     best_index_ : int
         The best row of ``results_``.
     best_params_ : dict
-        Its point of ``param_grid``; without a grid, the options of ``best_estimator_``.
+        Its point of ``param_grid``, or without a grid its options. For the views, the
+        names of the best two, as ``view_x`` and ``view_y``.
     best_estimator_ : estimator
-        The best candidate, or the plain test nearest to the best pair of views. It is
-        unfitted: its own p-value on these rows is not valid.
+        The best candidate, unfitted: its own p-value on these rows is not valid. The
+        views have none.
     results_ : dict of arrays
         One row for each pair of views or candidate, ready for ``pandas.DataFrame``:
         ``test``, ``params``, ``method``, ``statistic``, ``z_score``, and ``pvalue``,
@@ -89,7 +93,7 @@ class AdaptiveTest(PairedTest):
         ``finding``, in words, and ``columns_x`` and ``columns_y``: the columns that
         count most in the best row, and in the next two if they are significant, where
         the view can tell. The pairs depend on the kinds of column and on the rows.
-    {features_in}
+    {result, features_in}
 
     Examples
     --------
@@ -104,71 +108,73 @@ class AdaptiveTest(PairedTest):
     tests: Any = None
     param_grid: Any = None
 
-    def _allows_gaps(self) -> bool:
-        return all(isinstance(test, Pipeline) for test in self._given_tests() or [None])
+    results_ = from_result("results")
 
-    @one_blas_thread()
-    def _fit(self, sample: Sample, X: Any, y: Any) -> None:
+    @property
+    def best_index_(self) -> int:
+        results = self.results_
+        return int(np.argmax(results["z_score" if self._best_test else "statistic"]))
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        return self.results_["params"][self.best_index_]
+
+    @property
+    def best_estimator_(self) -> Any:
+        check_is_fitted(self)
+        if self._best_test is None:
+            raise AttributeError(
+                "This AdaptiveTest compared views, not estimators, so it has no "
+                "best_estimator_. Pass tests or param_grid to compare estimators."
+            )
+        return self._best_test
+
+    def _allows_gaps(self) -> bool:
+        """Pipelines may fill them."""
+        tests = self._given_tests() or [None]
+        return self.nan_policy == "raise" and all(
+            isinstance(t, Pipeline) for t in tests
+        )
+
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> AdaptiveTest:
         if self.n_permutations == 0:
             raise ValueError(
                 "AdaptiveTest compares its candidates on permutations, so "
                 "n_permutations must be at least 1; got 0."
             )
+        self._best_test: Any = None
+        self._best_views: Weights | None = None
+        if (conditional := self._conditional(**design)) is None:
+            return super()._fit_vectors(x, y, **design)
+        self._result = conditional._fit_vectors(x, y, **design).result_
+        self._seed = conditional._seed
+        self._note_metadata(**design)
+        return self
+
+    def _score_vectors(self, x: Any, y: Any, **design: Any) -> float:
+        if (conditional := self._conditional(**design)) is None:
+            return super()._score_vectors(x, y, **design)
+        return conditional._score_vectors(x, y, **design)
+
+    def _conditional(
+        self, given: Any = None, groups: Any = None, **_: Any
+    ) -> ConditionalTest | None:
+        """The test that the views give way to, with ``given`` or ``groups``."""
+        is_plain = given is None and groups is None
+        if is_plain or self._given_tests() or self.permute != "within":
+            return None
+        shared = (each.name for each in fields(PermutationTest))
+        return ConditionalTest(**{name: getattr(self, name) for name in shared})
+
+    def _fit(self, study: Study, sample: Sample, X: Any, y: Any) -> None:
         if self._given_tests():
-            self._fit_candidates(sample, X, y)
+            result = self._compare_candidates(sample, *_rows_used(study, X, y))
         else:
-            statistic = self._fit_views(sample)
-            self._store_rank_effect(*rank_effect(sample))
-            self.statistic_ = statistic
+            result, self._best_views = permute_views(self, sample)
+        self._store(result, sample.n, study.n_omitted)
 
-    def _fit_codes(self, tables: Any, blocks: Any, seed: int) -> None:
-        """On columns and blocks that another test has read and checked."""
-        self._seed = seed
-        self._fit(
-            Sample.of(tables, Options.of(), seed, blocks, is_within=True), *tables
-        )
-
-    def _view_pairs(
-        self, sample: Sample, count: int, weights: Any = None
-    ) -> tuple[ViewPairs, Orders]:
-        blocks = sample.blocks if sample.is_within else None
-        sides = [Views(variable, blocks) for variable in sample.variables]
-        scheme = scheme_of(sample.n, sample.blocks, self.permute)
-        orders = Orders.plan(scheme, [side.keys for side in sides], count, self._seed)
-        return ViewPairs(sides, weights or weights_for(sides, blocks), blocks), orders
-
-    def _fit_views(self, sample: Sample) -> float:
-        statistic, orders = self._view_pairs(sample, self.n_permutations)
-        if sample.blocks is not None:
-            batches = orders.for_moments().batches(sample.device)
-            identity = [np.arange(sample.n)[None]] * orders.is_exhaustive
-            scores = map(statistic.z_scores, chain(batches, identity))
-            statistic.standardise_on(np.hstack(list(scores)))
-        null = self._permute([statistic], orders, Workers(self.n_jobs))
-        self._store_null(np.append(null.observed, null.draws))
-        self.results_: dict[str, Any] = view_results(statistic, null, self.alpha)
-        best = self.best_index_ = int(self.results_["statistic"].argmax())
-        pair = statistic.pairs[best]
-        self._best_views: Weights | None = {pair: statistic.weights[pair]}
-        self.best_estimator_ = nearest_test(pair)
-        self.best_params_, self.method_ = self.results_["params"][best], "views"
-        self._widths = [side.table.width for side in statistic.sides]
-        self._method: str | None = None
-        return float(null.observed[0])
-
-    def _store_rank_effect(self, sample: Sample, method: str) -> None:
-        criterion = sample.criterion(Hsic, method)
-        if sample.blocks is None:
-            moments = free_null_mean(sample, method), 0.0
-        else:
-            batches = orders_for(sample, 2 * N_SCORE_ORDERS, self.permute).batches(
-                sample.device
-            )
-            null = np.concatenate([criterion.values(batch).values for batch in batches])
-            moments = null.mean(), null.std()
-        self._store_effect_size(sample, Hsic, method, criterion.observed()[0], moments)
-
-    def _fit_candidates(self, sample: Sample, X: Any, y: Any) -> None:
+    @one_blas_thread()
+    def _compare_candidates(self, sample: Sample, X: Any, y: Any) -> ETICResult:
         tests, params = zip(*self._candidates(), strict=True)
         built = [self._statistic(test, sample, X, y) for test in tests]
         statistics, methods, jobs = zip(*built, strict=True)
@@ -181,49 +187,52 @@ class AdaptiveTest(PairedTest):
         scores, values = null.z_scores, np.append(null.largest, null.draws)
         if len(tests) == 1:  # it needed no standardising to be tested
             scores = (values := standardised(values))[:1]
-        best = self.best_index_ = int(scores.argmax())
-        self.best_estimator_, self.best_params_ = tests[best], params[best]
-        self._store_null(values)
+        verdict = self._verdict(null, orders, sample.permute, values)
+        best = int(scores.argmax())
+        self._best_test, self._method = tests[best], methods[best]
         if isinstance(test := tests[best], Pipeline):
             sample, test = statistics[best].sample(np.arange(sample.n)), test[-1]
         sample = sample.with_options(Options.pick(vars(test)))
-        self._method, self._best_views = methods[best], None
         moments = null.distributions[best].mean(), null.distributions[best].std()
-        self._store_effect_size(
-            sample, test._kind, self._method, null.observed[best], moments
-        )
         kinds = ((t[-1] if isinstance(t, Pipeline) else t)._kind for t in tests)
         methods = tuple(map(sample.method_name, kinds, methods, strict=True))
-        self.method_ = max(methods, key=lambda method: method != "exact")
-        self.results_ = {
-            "test": np.array([type(test).__name__ for test in tests]),
-            "params": list(params),
-            **{
-                f"param_{name}": [point.get(name) for point in params]
-                for name in sorted(set().union(*params))
+        return ETICResult._of(
+            scores[best],
+            "largest z-score",
+            max(methods, key=lambda method: method != "exact"),
+            verdict,
+            effect_of(sample, test._kind, self._method, null.observed[best], moments),
+            details={f"best of {len(tests)}": " ".join(repr(tests[best]).split())},
+            results={
+                "test": np.array([type(test).__name__ for test in tests]),
+                "params": list(params),
+                **{
+                    f"param_{name}": [point.get(name) for point in params]
+                    for name in sorted(set().union(*params))
+                },
+                "method": np.array(methods),
+                "statistic": null.observed,
+                "z_score": scores,
+                "pvalue": null.pvalues_of(null.z_scores),
             },
-            "method": np.array(methods),
-            "statistic": null.observed,
-            "z_score": scores,
-            "pvalue": null.pvalues_of(null.z_scores),
-        }
-        self.statistic_ = float(scores[best]) + 0.0
+        )
 
     @one_blas_thread()
-    def _score(self, sample: Sample, X: Any, y: Any) -> float:
-        if self._best_views:
-            pairs, orders = self._view_pairs(sample, N_SCORE_ORDERS, self._best_views)
+    def _score(self, study: Study, sample: Sample, X: Any, y: Any) -> float:
+        if self._best_test is None:
+            pairs, orders = view_pairs(sample, N_SCORE_ORDERS, self._best_views)
             return PermutationNull([pairs], orders).z_score(Workers(self.n_jobs))
-        statistic, _, n_jobs = self._statistic(self.best_estimator_, sample, X, y)
-        orders = self._orders(self.best_estimator_, sample, N_SCORE_ORDERS)
+        data = _rows_used(study, X, y)
+        statistic, _, n_jobs = self._statistic(self._best_test, sample, *data)
+        orders = self._orders(self._best_test, sample, N_SCORE_ORDERS)
         return PermutationNull([statistic], orders).z_score(Workers(n_jobs))
 
     def _orders(self, test: Any, sample: Sample, count: int) -> Orders:
         if not isinstance(test, Pipeline):
             sample = sample.with_options(Options.pick(vars(test)))
-            return orders_for(sample, count, self.permute)
+            return orders_for(sample, count, sample.permute)
         keys = [row_codes(side.columns.values) for side in sample.variables]
-        scheme = scheme_of(sample.n, sample.blocks, self.permute)
+        scheme = scheme_of(sample.n, sample.blocks, sample.permute)
         return Orders.plan(scheme, keys, count, self._seed)
 
     def _given_tests(self) -> list[Any]:
@@ -245,7 +254,7 @@ class AdaptiveTest(PairedTest):
     def _candidates(self) -> list[tuple[Any, dict[str, Any]]]:
         tests = self._given_tests()
         if not self.param_grid:
-            return [(clone(test), chosen_options(test)) for test in tests]
+            return [(clone(test), _chosen_options(test)) for test in tests]
         return [
             (clone(test).set_params(**clone(params, safe=False)), params)
             for test in tests
@@ -256,13 +265,27 @@ class AdaptiveTest(PairedTest):
         self, test: Any, sample: Sample, X: Any, y: Any
     ) -> tuple[Statistic, str, int | None]:
         if isinstance(test, Pipeline):
-            refitted = Refitted(test, X, y, sample)
+            refitted = Refitted(test, X, y, sample, self.nan_policy == "value")
             return refitted, refitted.method, self.n_jobs
         sample = sample.with_options(Options.pick(vars(test)))
         return sample.criterion_to_permute(test._kind, self.n_jobs)
 
-    def _summary_rows(self) -> dict[str, str]:
-        if self._best_views:
-            return summary_rows(self.results_, self._widths, self._rejects)
-        best = " ".join(repr(self.best_estimator_).split())
-        return {f"best of {len(self.results_['test'])}": best}
+
+def _rows_used(study: Study, *data: Any) -> list[Any]:
+    """Of the caller's own containers, which a pipeline's steps take."""
+    rows = study.rows
+    data = tuple(each.values if isinstance(each, Columns) else each for each in data)
+    return [each if isinstance(rows, slice) else take_rows(each, rows) for each in data]
+
+
+def _chosen_options(test: Any) -> dict[str, Any]:
+    """A candidate's bandwidths and marginals, and any other option that it sets."""
+    prefix = ""
+    if isinstance(test, Pipeline):
+        prefix, test = f"{test.steps[-1][0]}__", test[-1]
+    always = "bandwidth_x", "bandwidth_y", "marginals"
+    return {
+        prefix + name: getattr(test, name)
+        for name, default in DEFAULTS.items()
+        if name in always or getattr(test, name) != default
+    }

@@ -1,7 +1,7 @@
-"""What every independence test shares: its results, its summary, and any permuting."""
+"""What every independence test shares: its one result, and any permuting."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -22,36 +22,53 @@ from .._utils.estimator import SupervisedEstimator
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose
 from .._utils.threads import one_blas_thread
+from .result import ETICResult, Verdict
 
 
-class Results:
-    """What a fit sets. Apart, so that they are not taken for parameters."""
-
-    statistic_: float
-    pvalue_: float | None
-    critical_value_: float | None
-    null_distribution_: Array | None
-    null_: str | None
-    method_: str
-    effect_size_: float
-    null_effect_size_: float | None
-    corrected_effect_size_: float | None
-    _estimate: Any  # it has a value and an interval
+def from_result(name: str) -> Any:
+    """A fitted attribute that reads this field of the test's result."""
+    return property(lambda test: getattr(test.result_, name))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseTest(Results, SupervisedEstimator):
+class BaseTest(SupervisedEstimator):
     alpha: float = 0.05
+    nan_policy: str = "raise"
 
-    _last_result = "statistic_"
+    _last_result = "_result"
 
     # So that routed weights reach the error that names the test which takes them.
-    __metadata_request__fit = {"sample_weight": None}
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"sample_weight": None}
+
+    statistic_ = from_result("statistic")
+    pvalue_ = from_result("pvalue")
+    critical_value_ = from_result("critical_value")
+    null_distribution_ = from_result("null_distribution")
+    null_ = from_result("null")
+    method_ = from_result("method")
+    effect_size_ = from_result("effect_size")
+    null_effect_size_ = from_result("null_effect_size")
+    corrected_effect_size_ = from_result("corrected_effect_size")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.allow_nan = self.nan_policy != "raise"
         return tags
+
+    @property
+    def result_(self) -> ETICResult:
+        check_is_fitted(self)
+        return self._result
+
+    def _store(self, result: ETICResult, n_samples: int, n_omitted: int) -> None:
+        self._result: Any = replace(
+            result,
+            alpha=self.alpha,
+            n_samples=n_samples,
+            n_omitted=n_omitted,
+            _title=type(self).__name__,
+        )
 
     def confidence_interval(
         self, confidence_level: float = 0.95
@@ -68,20 +85,7 @@ class BaseTest(Results, SupervisedEstimator):
         low, high : float
             Around ``corrected_effect_size_``, and within [0, 1].
         """
-        check_is_fitted(self)
-        if self._estimate is None:
-            raise ValueError("An interval needs the null. Set n_permutations above 0.")
-        return self._estimate.interval(confidence_level)
-
-    @property
-    def _rejects(self) -> bool:
-        return self.pvalue_ is not None and self.pvalue_ <= self.alpha
-
-    def _null_text(self) -> str:
-        return str(self.null_)
-
-    def _summary_rows(self) -> dict[str, str]:
-        return {}
+        return self.result_.confidence_interval(confidence_level)
 
     def summary(self) -> str:
         """The result as a few lines of text.
@@ -89,25 +93,9 @@ class BaseTest(Results, SupervisedEstimator):
         Returns
         -------
         str
-            The statistic, effect size, p-value, null and method.
+            The statistic, effect size, p-value, null, method and any finding.
         """
-        check_is_fitted(self)
-        rows = {"statistic": f"{self.statistic_:.4g}"}
-        rows["effect size"] = f"{self.effect_size_:.3f}"
-        if self.pvalue_ is None:
-            rows["p-value"] = "not computed (n_permutations=0)"
-        else:
-            rows["effect size"] += f" ({self.null_effect_size_:.3f} by chance)"
-            low, high = self.confidence_interval()
-            interval = f"95% interval {low:.3f} to {high:.3f}"
-            rows["less chance"] = f"{self.corrected_effect_size_:.3f} ({interval})"
-            rows["p-value"] = f"{self.pvalue_:.3g}"
-            level = f"alpha={self.alpha:g}"
-            rows["critical value"] = f"{self.critical_value_:.4g} at {level}"
-            rows["null"] = self._null_text()
-        rows |= {"method": self.method_} | self._summary_rows()
-        lines = [f"  {name:<15} {text}" for name, text in rows.items()]
-        return "\n".join([type(self).__name__, *lines])
+        return self.result_.summary()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -135,18 +123,27 @@ class PermutationTest(BaseTest):
         with one_blas_thread():
             null = PermutationNull(statistics, orders)
             null.test(workers, self.alpha, self.early_stopping)
-        self.pvalue_ = float(null.pvalues_of(null.z_scores).min())
-        self.null_ = "enumeration" if orders.is_exhaustive else "permutation"
         return null
 
-    def _store_null(self, values: Array) -> None:
-        """The observed value, and then those of the other orders."""
-        self.critical_value_ = critical_value(values[1:], self.alpha)
-        self.null_distribution_ = values[self.null_ == "permutation" :]
-
-    def _null_text(self) -> str:
-        if self.null_distribution_ is None:
-            return str(self.null_)
-        count = len(self.null_distribution_)
-        stopped = self.null_ == "permutation" and count < self.n_permutations
-        return f"{self.null_}, {count} orders" + " (stopped early)" * stopped
+    def _verdict(
+        self,
+        null: PermutationNull,
+        orders: Orders,
+        scheme: str = "",
+        values: Array | None = None,
+    ) -> Verdict:
+        """``values`` has the observed statistic and then the permuted ones, if they are
+        not the null's own. ``scheme`` says how any blocks were permuted."""
+        values = np.append(null.observed, null.draws) if values is None else values
+        draws = values if orders.is_exhaustive else values[1:]
+        is_stopped = not orders.is_exhaustive and len(draws) < self.n_permutations
+        return Verdict(
+            float(null.pvalues_of(null.z_scores).min()),
+            critical_value(values[1:], self.alpha),
+            "enumeration" if orders.is_exhaustive else "permutation",
+            draws,
+            f", {len(draws)} "
+            + ("in all" if orders.is_exhaustive else "draws")
+            + " (stopped early)" * is_stopped
+            + f", {scheme} blocks" * bool(scheme),
+        )

@@ -1,15 +1,20 @@
 """Dependence once other variables are allowed for."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
+from .._effect.features import joint_features
+from .._effect.findings import NO_EVIDENCE, name_of
+from .._effect.size import effect_between
+from .._etic.effect_size import Effect
+from .._etic.sample import Sample
 from .._input.blocks import is_constant_within
 from .._input.columns import Columns
+from .._input.options import Options
 from .._input.study import Study
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Adjusted, adjust
@@ -17,7 +22,7 @@ from .._residuals.basis import Basis
 from .._residuals.coordinates import Coordinates
 from .._residuals.crossfit import cross_fitted, inputs_for
 from .._residuals.placebo import warn_shared_pattern
-from .._residuals.residual_pairs import Effect, compared, effects, row_products
+from .._residuals.residual_pairs import Comparison, compared
 from .._utils.checks import check_positive
 from .._utils.docs import documented
 from .._utils.estimator import require_table
@@ -25,17 +30,17 @@ from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import watched
 from .._utils.threads import blas_threads_for
-from .adaptive import AdaptiveTest
-from .base import PermutationTest, Results
-from .findings import summary_rows
+from .base import PermutationTest, from_result
 from .reading import read_study
+from .recommended import column_lines, permute_views
 from .residual_results import (
+    asymptotic_result,
     determined_names,
     pair_results,
-    store_asymptotic,
     warn_determined,
     z_score,
 )
+from .result import ETICResult
 
 
 @documented
@@ -58,7 +63,7 @@ class ConditionalTest(PermutationTest):
         is None or wholly discrete, and there are no weights or groups.
     alpha : float, default=0.05
         The level of ``critical_value_`` and of early stopping.
-    {memory_limit}
+    {nan_policy, memory_limit}
     random_state : int, RandomState, Generator or None, default=None
         Seeds permutations, folds and the regressor. The built-in regression needs none.
     {workers}
@@ -67,7 +72,8 @@ class ConditionalTest(PermutationTest):
     ----------
     pvalue_ : float
         It is 1, with a warning, if ``given`` determines ``X`` or ``y``. Where no
-        permutation reaches the statistic, it is the asymptotic one if that is smaller.
+        permutation reaches the statistic and the asymptotic p-value is smaller, the
+        result is the asymptotic test's in all but its effect size.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``. Where the test is
         exact, they are those of :class:`AdaptiveTest`.
@@ -76,8 +82,8 @@ class ConditionalTest(PermutationTest):
     null_distribution_ : ndarray or None
         The statistic on each permutation, if any.
     effect_size_, null_effect_size_ : float
-        Normalised HSIC between the ranks of what ``given`` leaves, in [0, 1], and its
-        mean by chance.
+        The :ref:`common effect size <effect-size>` of what ``given`` leaves, in [0, 1],
+        and its mean by chance.
     {corrected}
     method_ : {"residuals", "views"}
         ``"views"`` where the test is exact.
@@ -85,7 +91,7 @@ class ConditionalTest(PermutationTest):
         One row for each kind of dependence, ready for ``pandas.DataFrame``: ``test``,
         ``finding``, ``columns_x``, ``columns_y``, and ``pvalue``, adjusted for all
         rows.
-    {features_in}
+    {result, features_in}
 
     Notes
     -----
@@ -110,6 +116,8 @@ class ConditionalTest(PermutationTest):
     _: KW_ONLY
     memory_limit: float = 4.0
 
+    results_ = from_result("results")
+
     def fit(
         self,
         X: Any,
@@ -117,20 +125,20 @@ class ConditionalTest(PermutationTest):
         given: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        blocks: Any = None,
     ) -> ConditionalTest:
         """Test whether ``X`` and ``y`` are independent given some other variables.
 
         Parameters
         ----------
-        {variables, given}
-        groups : array-like of shape (n_samples,), default=None
-            The cluster of each row. Rows may be dependent inside a cluster, but not
-            between clusters, of which there should be 30 or more.
-        {sample_weight, returns_self}
+        {variables, given, groups, sample_weight, blocks, returns_self}
         """
-        require_table(X, ", or call independence_test(x, y, given=...)")
-        self._fit_vectors(X, y, given, groups, sample_weight)
-        validate_data(self, X, y, skip_check_array=True)
+        design = dict(
+            given=given, groups=groups, sample_weight=sample_weight, blocks=blocks
+        )
+        with self._fitting(X):
+            require_table(X, ", or call independence_test(x, y, given=...)")
+            self._fit_vectors(X, y, **design)
         return self
 
     def score(
@@ -140,13 +148,14 @@ class ConditionalTest(PermutationTest):
         given: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        blocks: Any = None,
     ) -> float:
         """The asymptotic p-value on these rows as a z-score: larger is more dependent.
 
         Parameters
         ----------
         {variables}
-        given, groups, sample_weight : array-like, default=None
+        given, groups, sample_weight, blocks : array-like, default=None
             Each is required if ``fit`` had it.
 
         Returns
@@ -154,29 +163,26 @@ class ConditionalTest(PermutationTest):
         float
             0 if nothing is left to test.
         """
+        design = dict(
+            given=given, groups=groups, sample_weight=sample_weight, blocks=blocks
+        )
         self._require_columns_of_fit(X)
-        self._require_as_in_fit(given=given, groups=groups, sample_weight=sample_weight)
-        metadata = {"given": given, "groups": groups, "sample_weight": sample_weight}
-        study = self._read(X, y, assume="nothing", **metadata)
+        self._require_as_in_fit(**design)
+        return self._score_vectors(X, y, **design)
+
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> ConditionalTest:
+        self._start()
+        study = self._read(x, y, **design)
+        self._note_metadata(**design)
+        with watched(self.verbose):
+            result = self._test(study, partial(self._basis, study))
+        self._store(result, study.survey.n, study.n_omitted)
+        return self
+
+    def _score_vectors(self, x: Any, y: Any, **design: Any) -> float:
+        study = self._read(x, y, assume="nothing", **design)
         with blas_threads_for(study.survey.n):
             return z_score(compared(self._adjusted(study, self._basis(study))))
-
-    def _fit_vectors(
-        self,
-        X: Any,
-        y: Any,
-        given: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
-        blocks: Any = None,
-    ) -> ConditionalTest:
-        self._start()
-        survey = {"groups": groups, "sample_weight": sample_weight}
-        study = self._read(X, y, given=given, blocks=blocks, **survey)
-        self._note_metadata(given=blocks if given is None else given, **survey)
-        with watched(self.verbose):
-            self._fit_study(study, partial(self._basis, study))
-        return self
 
     def _start(self) -> None:
         self._start_permuting(least=1)
@@ -188,7 +194,7 @@ class ConditionalTest(PermutationTest):
             )
 
     def _read(self, X: Any, y: Any, **arguments: Any) -> Study:
-        study = read_study({"X": X, "y": y}, **arguments)
+        study = read_study({"X": X, "y": y}, nan_policy=self.nan_policy, **arguments)
         cure = "Reduce the columns of X and y, as by PCA"
         check_memory(Coordinates.n_bytes(study.tables), self.memory_limit, cure)
         return study.blocks_as_given()
@@ -196,16 +202,22 @@ class ConditionalTest(PermutationTest):
     def _basis(self, study: Study) -> Basis:
         return Basis(study.given, study.survey, study.cells, self.memory_limit)
 
-    def _fit_study(
+    def _test(
         self, study: Study, basis: Callable[[], Basis], may_permute: bool = True
-    ) -> None:
+    ) -> ETICResult:
         """``basis`` is called only if the regression is needed."""
-        self._widths, self._void = [table.width for table in study.tables], ""
         with blas_threads_for(study.survey.n):
-            if may_permute and _is_exact(study):
-                self.statistic_ = self._fit_exactly(study, basis)
-            else:
-                self.statistic_ = self._fit_residuals(study, basis())
+            exact = self._permuted(study) if may_permute else None
+            if exact is not None and not _is_at_floor(exact):
+                return exact
+            adjusted = self._adjusted(study, basis())
+            comparison = compared(adjusted)
+            log_pvalue = comparison.log_pvalue if comparison else 0.0
+            if exact is not None and pvalue_from_log(log_pvalue) >= exact.pvalue:
+                return exact
+            # The effect size does not depend on which null is the more precise.
+            effect = exact._effect if exact else _effect_of(adjusted)
+            return self._of_residuals(study, adjusted, comparison, effect)
 
     def _adjusted(self, study: Study, basis: Basis) -> Adjusted:
         survey, offsets = study.survey, None
@@ -222,53 +234,53 @@ class ConditionalTest(PermutationTest):
             offsets = np.hsplit(both, [x.shape[1]])
         return adjust(basis, sides, offsets)
 
-    def _fit_residuals(self, study: Study, basis: Basis) -> float:
-        adjusted = self._adjusted(study, basis)
-        comparison, effect = compared(adjusted), Effect()
-        names = determined_names(adjusted.sides, study.tables)
-        self._void = warn_determined("given determines", names, comparison is None)
+    def _of_residuals(
+        self,
+        study: Study,
+        adjusted: Adjusted,
+        comparison: Comparison | None,
+        effect: Effect,
+    ) -> ETICResult:
+        sides, tables = adjusted.sides, study.tables
+        names = determined_names(sides, tables)
+        finding = warn_determined("given determines", names, comparison is None)
         if adjusted.placebo and adjusted.placebo.is_doubtful.any():
             columns = np.argwhere(adjusted.placebo.is_doubtful)[0].tolist()
-            pair = map(Columns.describe, study.tables, columns, strict=True)
+            pair = map(Columns.describe, tables, columns, strict=True)
             warn_shared_pattern(" and ".join(pair))
+        ending = f", allowing for {name_of(study.given)}" * bool(study.given.width)
+        results = pair_results(comparison, sides, tables, self.alpha, ending)
+        details = {}
         if comparison:
-            x, y = (side.batches for side in adjusted.sides)
-            effect = effects(x, y, row_products(adjusted), adjusted.survey)[0]
-        self.results_ = pair_results(comparison, list(study.tables))
-        return store_asymptotic(
-            self, comparison.log_pvalue if comparison else 0.0, effect
+            finding, details = results["finding"][0], column_lines(results, 0, tables)
+        words = {"finding": str(finding or NO_EVIDENCE), "details": details}
+        return asymptotic_result(
+            comparison, self.alpha, effect, **words, results=results
         )
 
-    def _fit_exactly(self, study: Study, basis: Callable[[], Basis]) -> float:
+    def _permuted(self, study: Study) -> ETICResult | None:
+        """The exact test within the cells of ``given``, where there is one."""
+        if study.cells is None or not study.survey.is_plain:
+            return None
         blocks = study.cells if study.given.width else None
         if blocks is not None and any(
-            is_constant_within(blocks, t) for t in study.tables
+            is_constant_within(blocks, table) for table in study.tables
         ):
-            return self._fit_residuals(study, basis())
-        options = {
-            each.name: getattr(self, each.name) for each in fields(PermutationTest)
-        }
-        test: Any = AdaptiveTest(**options)
-        test._fit_codes(study.tables, blocks, self._seed)
-        for name in (*Results.__annotations__, "results_"):
-            if name != "statistic_":
-                setattr(self, name, getattr(test, name))
-        is_unreached = (
-            test.null_ == "permutation"
-            and test.statistic_ > test.null_distribution_.max()
+            return None
+        sample = Sample.of(
+            study.tables, Options.of(), self._seed, blocks, is_within=True
         )
-        if is_unreached and (comparison := compared(self._adjusted(study, basis()))):
-            tail = pvalue_from_log(comparison.log_pvalue)
-            self.pvalue_ = float(min(test.pvalue_, tail))
-        return test.statistic_
-
-    def _summary_rows(self) -> dict[str, str]:
-        if self._void:
-            return {"finding": self._void}
-        return summary_rows(self.results_, self._widths, self._rejects)
+        return permute_views(self, sample, f"levels of {name_of(study.given)}")[0]
 
 
-def _is_exact(study: Study) -> bool:
-    """Whether to permute within cells. Only a matrix's columns can have gaps."""
-    is_discrete = study.cells is not None and study.survey.is_plain
-    return is_discrete and not any(np.isnan(t.values.sum()) for t in study.tables)
+def _effect_of(adjusted: Adjusted) -> Effect:
+    if not all(side.batches for side in adjusted.sides):
+        return Effect()
+    x, y = (joint_features(side.features("effect")) for side in adjusted.sides)
+    return effect_between(x, y, adjusted.survey, adjusted.leverage)
+
+
+def _is_at_floor(result: ETICResult) -> bool:
+    """Whether no random permutation reached the statistic."""
+    draws: Any = result.null_distribution
+    return result.null == "permutation" and result.statistic > draws.max()

@@ -1,85 +1,64 @@
 """The tests as plain functions, with results in SciPy's style."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import fields, replace
 from typing import Any
 
+from .._input.options import Metric
 from .._input.readers import stacked
-from .._utils.arrays import Array
+from .._utils.checks import Seed
 from .._utils.docs import documented
-from .._utils.estimator import METADATA, refuse_metadata
+from .._utils.progress import Verbose
 from .adaptive import AdaptiveTest
 from .conditional import ConditionalTest
+from .result import ETICResult
 from .single import ETICTest
 
 
-@dataclass(frozen=True)
-class ETICResult:
-    """The result of a test function; it unpacks as ``statistic, pvalue``.
-
-    Attributes
-    ----------
-    statistic, pvalue, effect_size, critical_value, method, null_distribution
-        As the attributes of :class:`ETICTest` with the same names.
-    corrected_effect_size
-        Likewise: the effect size with chance taken out.
-    test
-        The fitted estimator, for its ``summary()`` and ``results_``.
-    """
-
-    statistic: float
-    pvalue: float | None
-    effect_size: float
-    critical_value: float | None
-    method: str
-    null_distribution: Array | None = field(repr=False)
-    corrected_effect_size: float | None = None
-    test: Any = field(default=None, repr=False, compare=False)
-
-    def __iter__(self) -> Any:
-        return iter((self.statistic, self.pvalue))
-
-    def confidence_interval(
-        self, confidence_level: float = 0.95
-    ) -> tuple[float, float]:
-        """An interval for the effect size, as :meth:`ETICTest.confidence_interval`."""
-        return self.test.confidence_interval(confidence_level)
-
-
-def checked_test(Test: Any, options: dict[str, Any]) -> Any:
-    if unknown := sorted(options.keys() - {each.name for each in fields(Test)}):
-        known = Test().get_params()
-        if unknown[0] in METADATA and Test is not ConditionalTest:
-            refuse_metadata(Test(), {unknown[0]: options[unknown[0]]})
-        raise TypeError(
-            f"Unknown option {unknown[0]!r}. Use those of {Test.__name__}: "
-            f"{', '.join(known)}."
-        )
-    return Test(**options)
-
-
-def _run(Test: Any, options: dict[str, Any], *data: Any, **metadata: Any) -> ETICResult:
-    test = checked_test(Test, options)._fit_vectors(*data, **metadata)
-    return ETICResult(*(getattr(test, f"{f.name}_", test) for f in fields(ETICResult)))
+def _run(Test: Any, named: dict[str, Any], x: Any, y: Any, *design: str) -> ETICResult:
+    """``named`` has a function's arguments, and ``design`` names those for ``fit``."""
+    test = Test(**{f.name: named[f.name] for f in fields(Test) if f.name in named})
+    test._fit_vectors(x, y, **{name: named[name] for name in design})
+    return replace(test.result_, test=test)
 
 
 @documented
 def independence_test(
-    x: Any, y: Any, *, given: Any = None, blocks: Any = None, **options: Any
+    x: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    blocks: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    nan_policy: str = "raise",
+    n_permutations: int = 999,
+    early_stopping: bool | str = "auto",
+    permute: str = "within",
+    alpha: float = 0.05,
+    tests: Any = None,
+    param_grid: Any = None,
+    regressor: Any = None,
+    memory_limit: float = 4.0,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: Verbose = "auto",
 ) -> ETICResult:
     """The recommended test of whether two variables are related, in one call.
+
+    It runs :class:`AdaptiveTest`; or with ``given``, ``groups`` or ``sample_weight``,
+    :class:`ConditionalTest`. :doc:`/blocks` says which of these your design needs.
 
     Parameters
     ----------
     x, y : array-like, Series or DataFrame
         Paired samples of one or more columns: row ``i`` of each describes the same
         subject. To compare two groups of subjects, use :func:`ksample_test`.
-    {given}
-    blocks : array-like of shape (n_samples,), default=None
-        The site or batch of each row. Beside ``given`` it is one more category to
-        allow for. Subjects who are measured in turn need ``groups``.
-    **options
-        Any parameter of :class:`AdaptiveTest`. With ``given``, ``groups`` or
-        ``sample_weight``, any of :class:`ConditionalTest`, which then runs.
+    {given, blocks, groups, sample_weight, nan_policy, permutations}
+    tests, param_grid : default=None
+        Candidates to compare in place of the views, as in :class:`AdaptiveTest`.
+    regressor, memory_limit
+        For the regression on ``given``, as in :class:`ConditionalTest`.
+    {random_state, workers}
 
     Returns
     -------
@@ -94,22 +73,47 @@ def independence_test(
     >>> independence_test(x, x**2, random_state=0).pvalue
     0.001
     """
-    survey = {name: options.pop(name, None) for name in ("groups", "sample_weight")}
-    if all(value is None for value in (given, *survey.values())):
-        return _run(AdaptiveTest, options, x, y, blocks=blocks)
-    return _run(ConditionalTest, options, x, y, given=given, blocks=blocks, **survey)
+    named, design = locals(), ("blocks", "given", "groups")
+    is_plain = given is None and groups is None and sample_weight is None
+    if is_plain or tests is not None or param_grid or permute != "within":
+        for name in ("sample_weight", "regressor"):
+            if named[name] is not None:
+                raise ValueError(
+                    f"{name} is for the conditional test, which cannot take tests, "
+                    "param_grid or permute='whole'. A regressor also needs given."
+                )
+        return _run(AdaptiveTest, named, x, y, *design)
+    return _run(ConditionalTest, named, x, y, *design, "sample_weight")
 
 
-def ksample_test(*samples: Any, **options: Any) -> ETICResult:
+@documented
+def ksample_test(
+    *samples: Any,
+    nan_policy: str = "value",
+    n_permutations: int = 999,
+    early_stopping: bool | str = "auto",
+    alpha: float = 0.05,
+    tests: Any = None,
+    param_grid: Any = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: Verbose = "auto",
+) -> ETICResult:
     """Test whether two or more samples come from one distribution.
+
+    It runs :class:`AdaptiveTest` on the stacked rows (``X``) against the number of
+    their sample (``y``), which counts from 1.
 
     Parameters
     ----------
     *samples : array-like, Series or DataFrame
         One for each group, with the same columns and any number of rows.
-    **options
-        Any parameter of :class:`AdaptiveTest`, which tests the stacked rows (``X``)
-        against their group (``y``).
+    nan_policy : {"value", "omit", "raise"}, default="value"
+        By default a missing value is a value of its own, so samples that lack different
+        shares differ. ``"omit"`` tests the rows that are complete.
+    n_permutations, early_stopping, alpha, tests, param_grid
+        As in :class:`AdaptiveTest`.
+    {random_state, workers}
 
     Returns
     -------
@@ -125,20 +129,54 @@ def ksample_test(*samples: Any, **options: Any) -> ETICResult:
     >>> ksample_test(narrow, wide, random_state=0).pvalue
     0.001
     """
-    return _run(AdaptiveTest, options, *stacked(samples))
+    return _run(AdaptiveTest, locals(), *stacked(samples, nan_policy != "raise"))
 
 
-def etic_test(x: Any, y: Any, *, blocks: Any = None, **options: Any) -> ETICResult:
+@documented
+def etic_test(
+    x: Any,
+    y: Any,
+    *,
+    given: Any = None,
+    blocks: Any = None,
+    groups: Any = None,
+    nan_policy: str = "raise",
+    bandwidth_x: float = 1.0,
+    bandwidth_y: float = 1.0,
+    marginals: str = "raw",
+    metric_x: Metric = "sqeuclidean",
+    metric_y: Metric = "sqeuclidean",
+    scale_x: str | float = "median",
+    scale_y: str | float = "median",
+    regularization: float = 1.0,
+    method: str = "auto",
+    n_components: int = 256,
+    memory_limit: float = 4.0,
+    tol: float = 1e-5,
+    max_iter: int = 1000,
+    null: str = "auto",
+    n_permutations: int = 999,
+    early_stopping: bool | str = "auto",
+    permute: str = "within",
+    alpha: float = 0.05,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: Verbose = "auto",
+) -> ETICResult:
     """:class:`ETICTest` in one call.
 
     Parameters
     ----------
     x, y : array-like of shape (n_samples,) or (n_samples, n_columns)
         Paired samples. To compare two groups, use :func:`ksample_test`.
-    blocks : array-like of shape (n_samples,), default=None
-        The site or batch of each row.
-    **options
-        Any parameter of :class:`ETICTest`.
+    given, blocks, groups : array-like, default=None
+        As in :meth:`ETICTest.fit`.
+    {nan_policy, bandwidths}
+    marginals, metric_x, metric_y, scale_x, scale_y, regularization
+        As in :func:`etic`.
+    method, n_components, memory_limit, tol, max_iter, null
+        As in :class:`ETICTest`.
+    {permutations, random_state, workers}
 
     Returns
     -------
@@ -153,4 +191,4 @@ def etic_test(x: Any, y: Any, *, blocks: Any = None, **options: Any) -> ETICResu
     >>> etic_test(x, x**2, random_state=0).pvalue
     0.001
     """
-    return _run(ETICTest, options, x, y, blocks=blocks)
+    return _run(ETICTest, locals(), x, y, "blocks", "given", "groups")

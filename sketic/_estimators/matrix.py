@@ -1,26 +1,25 @@
 """The dependence matrix of a table."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._etic.effect_size import less_chance
-from .._etic.solver.ladder import warn_unless
-from .._input.columns import Columns
+from .._effect.features import kernel_modes
+from .._input.encoding import n_indicators
 from .._input.frames import as_frame, frame_like
 from .._input.options import Options
 from .._null.multiplicity import CORRECTIONS, corrected
-from .._screening.dependence import DependenceMatrix
 from .._screening.scoring import TOL
-from .._screening.screen import screen
-from .._utils.arrays import Array
+from .._utils import limits
+from .._utils.arrays import Array, inverse
 from .._utils.checks import Seed, check_choice, check_positive, draw_seed, is_word
 from .._utils.docs import documented
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
-from .._utils.threads import one_blas_thread
-from .adjusted_matrix import adjusted_matrix
+from .matrix_pairs import adjusted_pairs, canonical_order, plain_pairs
 from .reading import read_study
 
 
@@ -34,7 +33,9 @@ def pairwise_etic(
     groups: Any = None,
     correction: str | None = None,
     marginals: str = "rank",
+    nan_policy: str = "omit",
     return_pvalues: bool = False,
+    return_counts: bool = False,
     memory_limit: float = 4.0,
     tol: float = TOL,
     max_iter: int = 1000,
@@ -42,40 +43,49 @@ def pairwise_etic(
     random_state: Seed = 0,
     verbose: Verbose = "auto",
 ) -> Any:
-    """Normalised ETIC between each two columns of a table, with chance taken out.
+    """The effect size between each two columns of a table, by ETIC's kernel on ranks.
+
+    It is the :ref:`common effect size <effect-size>` that the tests and the selector
+    give, with chance taken out.
 
     Parameters
     ----------
     {table}
     bandwidth : float, default=1.0
-        The multiplier of the median heuristic, for every column.
+        The multiplier of the median heuristic, for every column. Smaller values see
+        finer shapes, and give other numbers than the tests do.
     given : array-like, DataFrame or "rest", default=None
         Variables to allow for. ``"rest"`` allows for all the other columns in each
         pair, which leaves the direct links. Each pair then has a
-        :class:`ConditionalTest`, and the matrix its effect size; the options of ETIC
-        are not used.
-    blocks : array-like of shape (n_samples,), default=None
-        Batches or sites: one more category to allow for.
-    groups : array-like of shape (n_samples,), default=None
-        The subject or cluster of each row. Each pair then has a
-        :class:`ConditionalTest` with these ``groups``.
+        :class:`ConditionalTest`, as with ``groups``, which takes no ``bandwidth`` or
+        ``marginals``.
+    {blocks, groups}
     correction : {None, "fdr", "holm"}, default=None
         How to adjust the p-values for the number of pairs: by Benjamini-Hochberg, for
         the share of false links, or by Holm, for any false link. It needs
         ``return_pvalues``.
     marginals : {"rank", "raw"}, default="rank"
-        ``"raw"`` keeps the distances between values, and is far slower.
+        ``"raw"`` keeps the distances between values, and gives normalised ETIC as
+        :class:`ETICTest` does. It is far slower, and takes no ``blocks``.
+    nan_policy : {"omit", "value", "raise"}, default="omit"
+        By default each pair takes its complete rows, as in ``DataFrame.corr``. With
+        ``"value"``, columns that lack the same rows are linked by that.
     return_pvalues : bool, default=False
         Whether to return each pair's p-value too.
+    return_counts : bool, default=False
+        Whether to return the number of rows behind each pair too.
     {memory_limit, screening, workers}
 
     Returns
     -------
     matrix : ndarray or DataFrame of shape (n_features, n_features)
         Symmetric, in [0, 1], with 1 on the diagonal; all 0 for a constant or an
-        identifier. A frame gives a labelled frame of the same library.
+        identifier. A pair with under four rows gets 0. A frame gives a labelled frame
+        of the same library.
     pvalues : ndarray or DataFrame of shape (n_features, n_features)
         Only if ``return_pvalues`` is true.
+    counts : ndarray or DataFrame of shape (n_features, n_features)
+        Only if ``return_counts`` is true.
 
     Examples
     --------
@@ -103,55 +113,44 @@ def pairwise_etic(
         blocks=blocks,
         groups=groups,
         assume="independent" if return_pvalues else "nothing",
-        allow_gaps=True,
+        nan_policy=nan_policy,
+        allow_gaps=nan_policy != "raise",
         is_ranked=options.is_ranked,
     )
     table = study.table
-    n_bytes = 8 * (5 * table.width**2 + 6 * table.values.size)
+    levels = n_indicators(table).clip(max=limits.MOST_LEVELS)
+    n_features = np.maximum(levels, len(kernel_modes(bandwidth))).sum()
+    n_bytes = 80 * table.width**2 + 16.0 * len(table) * n_features
     check_memory(n_bytes, memory_limit, "Pass fewer columns or rows")
+    is_plain = (
+        given is None and groups is None and (options.is_ranked or blocks is None)
+    )
+    if not is_plain and (bandwidth != 1 or not options.is_ranked):
+        warnings.warn(
+            "Each pair has a ConditionalTest here, which uses ranks and a bandwidth of "
+            "1. Leave bandwidth and marginals at their defaults.",
+            UserWarning,
+            stacklevel=2,
+        )
+    order = canonical_order(table)
+    named_table = replace(table, labels=table.names(range(table.width)))
+    study = study.with_table(named_table.take(order))
     with watched(verbose):
-        if given is None and blocks is None and groups is None:
-            values, pvalues = _plain(
-                table, options, seed if return_pvalues else None, workers
-            )
+        if is_plain:
+            plan = nan_policy == "omit", seed if return_pvalues else None, workers
+            found = plain_pairs(study, options, *plan)
         else:
-            named = {"random_state": seed, "memory_limit": memory_limit}
-            values, pvalues = adjusted_matrix(study, has_rest, named, workers)
-    if not return_pvalues:
-        return _labelled(values, X)
+            named = dict(
+                random_state=seed, memory_limit=memory_limit, nan_policy=nan_policy
+            )
+            found = adjusted_pairs(study, has_rest, named, workers)
+    effects, pvalues, counts = found.take(inverse(order))
     if correction is not None:
         pairs = np.triu_indices(table.width, 1)
         pvalues[pairs] = pvalues.T[pairs] = corrected(pvalues[pairs], correction)
-    return _labelled(values, X), _labelled(pvalues, X)
-
-
-def _plain(
-    table: Columns, options: Options, seed: int | None, workers: Workers
-) -> tuple[Array, Array]:
-    """The p-values are empty without a seed."""
-    with one_blas_thread():
-        matrix = DependenceMatrix(table, options)
-    rows = workers.map("columns", _row, range(table.width), matrix, seed)
-    values, pvalues, converged = map(np.array, zip(*rows, strict=True))
-    warn_unless(matrix.converged and all(converged))
-    if seed is not None:
-        pvalues += np.triu(pvalues, 1).T
-    return values + values.T + np.diag(matrix.norms > 0), pvalues
-
-
-def _row(
-    column: int, matrix: DependenceMatrix, seed: int | None
-) -> tuple[Array, Array, bool]:
-    """One column against those after it; its p-values start on the diagonal."""
-    table, positions = matrix.table, np.arange(matrix.table.width)
-    values, converged = matrix.row(column, positions > column)
-    values = less_chance(values, matrix.chance(column, positions > column))
-    pvalues = np.zeros(0 if seed is None else table.width)
-    if seed is not None:
-        target = [(table.take([column]), matrix.options)]
-        result = screen(table.take(positions[column:]), target, None, seed, Workers(1))
-        pvalues[column:] = result.pvalues[0]
-    return values, pvalues, converged
+    wanted = [effects] + [pvalues] * return_pvalues + [counts] * return_counts
+    matrices = tuple(_labelled(each, X) for each in wanted)
+    return matrices if len(matrices) > 1 else matrices[0]
 
 
 def _labelled(matrix: Array, X: Any) -> Any:

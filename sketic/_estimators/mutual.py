@@ -1,15 +1,16 @@
 """Whether several variables are independent all together."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
-from .._etic.effect_size import less_chance
+from .._effect.findings import NO_EVIDENCE
+from .._etic.effect_size import Effect, less_chance
+from .._input.blocks import centred_within
 from .._input.columns import Columns
 from .._input.encoding import row_codes
 from .._input.study import Study
@@ -18,7 +19,6 @@ from .._mutual.products import LEVELS, MutualProducts
 from .._null.exchange import Orders, Shuffle
 from .._null.permutation import N_SCORE_ORDERS, PermutationNull
 from .._residuals.coordinates import Coordinates
-from .._residuals.residual_pairs import leading
 from .._utils.arrays import Array, inverse, slices
 from .._utils.checks import check_positive
 from .._utils.docs import documented
@@ -27,12 +27,14 @@ from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import watched
 from .._utils.threads import one_blas_thread
-from .base import PermutationTest
-from .findings import NO_EVIDENCE
+from .._views.shapes import leading
+from .base import PermutationTest, from_result
+from .result import ETICResult
 
 _MOST_FEATURES = 8  # of each kind, for one variable
 _MOST_VARIABLES = 200  # their pairs have a million terms
 _MOST_SETS = 10  # in ``results_``
+_INSTEAD = " pairwise_etic takes groups, and tests each pair."
 
 
 class _LargestOf(NamedTuple):
@@ -66,7 +68,7 @@ class MutualIndependenceTest(PermutationTest):
         one variable. None takes each column as a variable.
     n_permutations, early_stopping, alpha
         As in :class:`AdaptiveTest`.
-    {random_state, workers}
+    {nan_policy, random_state, workers}
 
     Attributes
     ----------
@@ -83,7 +85,7 @@ class MutualIndependenceTest(PermutationTest):
         ``variables``, ``z_score``, and ``pvalue``, adjusted for all the sets.
     method_ : str
         ``"products"``.
-    {features_in}
+    {result, features_in}
 
     Notes
     -----
@@ -102,46 +104,55 @@ class MutualIndependenceTest(PermutationTest):
 
     variables: Any = None
 
+    results_ = from_result("results")
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = False
         return tags
 
     @one_blas_thread()
-    def fit(self, X: Any, y: Any = None, **unsupported: Any) -> MutualIndependenceTest:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        blocks: Any = None,
+        given: Any = None,
+        **unsupported: Any,
+    ) -> MutualIndependenceTest:
         """Test whether the variables in ``X`` are mutually independent.
 
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_columns)
-            Numbers or categories, without gaps.
+            Numbers or categories.
         y : None
             Ignored. To include it, make it a column of ``X``.
+        {blocks}
+        given : array-like or DataFrame, default=None
+            Discrete variables to allow for. Each of their combinations is a block.
         {unsupported, returns_self}
         """
-        refuse_metadata(self, unsupported)
-        self._start_permuting(least=1)
-        study, names = self._read(X)
-        validate_data(self, X, skip_check_array=True)
-        study.check_rows()
-        with watched(self.verbose):
-            statistic, orders = self._statistic(study.tables, self.n_permutations)
-            null = self._permute([statistic], orders, Workers(self.n_jobs))
-        self._store_null(np.append(null.observed, null.draws))
-        squares = statistic.squares(np.arange(orders.n)[None])
-        self._store_sets(statistic, squares, null, names)
-        others = orders.take(0, min(orders.count, 32))
-        largest = [statistic.squares(others[b]).max(0) for b in slices(len(others), 1)]
-        sizes = np.array([squares.max(), np.mean(largest)]) / statistic.n
-        size, chance = sizes.clip(0, 1).tolist()
-        self.effect_size_, self.null_effect_size_ = size, chance
-        self.corrected_effect_size_ = value = float(less_chance(size, chance))
-        self._estimate = _LargestOf(value, size, statistic.n, len(squares))
-        self.method_, self.statistic_ = "products", float(null.observed[0])
+        with self._fitting(X):
+            refuse_metadata(self, unsupported, _INSTEAD)
+            self._start_permuting(least=1)
+            study, names = self._read(X, blocks, given)
+            self._note_metadata(blocks=blocks, given=given)
+            study.check_rows()
+            with watched(self.verbose):
+                result = self._test(study, names)
+            self._store(result, study.survey.n, study.n_omitted)
         return self
 
     @one_blas_thread()
-    def score(self, X: Any, y: Any = None, **unsupported: Any) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        blocks: Any = None,
+        given: Any = None,
+        **unsupported: Any,
+    ) -> float:
         """How many null standard deviations the statistic lies above the null mean.
 
         Parameters
@@ -150,17 +161,55 @@ class MutualIndependenceTest(PermutationTest):
             With the columns that ``fit`` had.
         y : None
             Ignored.
+        blocks, given : array-like, default=None
+            Each is required if ``fit`` had it.
         {unsupported, returns_z_score}
         """
         self._require_columns_of_fit(X)
-        refuse_metadata(self, unsupported)
-        statistic, orders = self._statistic(self._read(X)[0].tables, N_SCORE_ORDERS)
+        refuse_metadata(self, unsupported, _INSTEAD)
+        self._require_as_in_fit(blocks=blocks, given=given)
+        study = self._read(X, blocks, given)[0]
+        statistic, orders = self._statistic(study, N_SCORE_ORDERS)
         return PermutationNull([statistic], orders).z_score(Workers(self.n_jobs))
 
-    def _read(self, X: Any) -> tuple[Study, list[Any]]:
+    def _test(self, study: Study, names: list[Any]) -> ETICResult:
+        statistic, orders = self._statistic(study, self.n_permutations)
+        null = self._permute([statistic], orders, Workers(self.n_jobs))
+        verdict = self._verdict(null, orders, "" if study.blocks is None else "within")
+        squares = statistic.squares(np.arange(orders.n)[None])
+        results = _clearest_sets(statistic, squares, null, names)
+        others = orders.take(0, min(orders.count, 32))
+        largest = [statistic.squares(others[b]).max(0) for b in slices(len(others), 1)]
+        sizes = np.array([squares.max(), np.mean(largest)]) / statistic.n
+        size, chance = sizes.clip(0, 1).tolist()
+        value = float(less_chance(size, chance))
+        estimate: Any = _LargestOf(value, size, statistic.n, len(squares))
+        finding = NO_EVIDENCE
+        if results["pvalue"][0] <= self.alpha:
+            *first, last = map(str, results["variables"][0])
+            finding = f"{', '.join(first)} and {last} are not independent"
+        return ETICResult._of(
+            null.observed[0],
+            "log evidence",
+            "products",
+            verdict,
+            Effect(size, chance, estimate),
+            finding=finding,
+            results=results,
+        )
+
+    def _read(self, X: Any, blocks: Any, given: Any) -> tuple[Study, list[Any]]:
         """A table for each variable, and their names. The rows are not yet checked."""
         require_table(X)
-        study = Study.read({"X": X}, assume="nothing")
+        study = Study.read(
+            {"X": X},
+            blocks=blocks,
+            given=given,
+            permute="within",
+            assume="nothing",
+            nan_policy=self.nan_policy,
+            allow_gaps=self.nan_policy == "omit",  # of columns that no variable has
+        )
         table = study.table
         if isinstance(self.variables, str) or not np.iterable(
             [] if self.variables is None else self.variables
@@ -187,50 +236,45 @@ class MutualIndependenceTest(PermutationTest):
         check_memory(Coordinates.n_bytes(tables), 4.0, cure, is_fixed=True)
         names = [table.names(group) for group in groups]
         study = replace(study, tables=tables)
+        if self.nan_policy == "omit":
+            study = study.complete()
         return study, [n[0] if len(n) == 1 else n for n in names]
 
-    def _statistic(
-        self, tables: Sequence[Columns], count: int
-    ) -> tuple[MutualProducts, Orders]:
-        n, keys = len(tables[0]), [row_codes(table.values) for table in tables]
-        scheme = Shuffle(np.arange(len(tables)).repeat(n))
+    def _statistic(self, study: Study, count: int) -> tuple[MutualProducts, Orders]:
+        tables, n = study.tables, study.survey.n
+        blocks = np.zeros(n, np.intp) if study.blocks is None else study.blocks
+        keys = [row_codes(table.values) for table in tables]
+        # Each variable moves alone, and inside the blocks.
+        strata = np.arange(len(tables))[:, None] * (blocks.max() + 1) + blocks
         layouts = [np.arange(n * len(tables)), np.concatenate(keys)]
-        statistic = MutualProducts(list(map(_features, tables, keys, strict=True)))
-        return statistic, Orders.plan(scheme, layouts, count, self._seed)
-
-    def _store_sets(
-        self,
-        statistic: MutualProducts,
-        squares: Array,
-        null: PermutationNull,
-        names: list,
-    ) -> None:
-        evidence = statistic.evidence(squares)[:, 0]
-        best: dict[tuple[int, ...], int] = {}
-        for term in np.argsort(-evidence, kind="stable").tolist():
-            best.setdefault(tuple(statistic.members(term)), term)
-            if len(best) == _MOST_SETS:
-                break
-        terms = list(best.values())
-        self.results_: dict[str, Any] = {
-            "variables": [[names[member] for member in members] for members in best],
-            "z_score": np.sqrt(squares[terms, 0]),
-            # The best set answers for the whole test; any other must reach the null
-            # alone.
-            "pvalue": null.pvalues_of(np.append(null.largest, evidence[terms[1:]])),
-        }
-
-    def _summary_rows(self) -> dict[str, str]:
-        if not self._rejects:
-            return {"finding": NO_EVIDENCE}
-        return {"clearest set": ", ".join(map(str, self.results_["variables"][0]))}
+        features = map(partial(_features, blocks), tables, keys, strict=True)
+        orders = Orders.plan(Shuffle(strata.ravel()), layouts, count, self._seed)
+        return MutualProducts(list(features)), orders
 
 
-def _features(table: Columns, keys: Array) -> list[Array]:
+def _clearest_sets(
+    statistic: MutualProducts, squares: Array, null: PermutationNull, names: list
+) -> dict[str, Any]:
+    evidence = statistic.evidence(squares)[:, 0]
+    best: dict[tuple[int, ...], int] = {}
+    for term in np.argsort(-evidence, kind="stable").tolist():
+        best.setdefault(tuple(statistic.members(term)), term)
+        if len(best) == _MOST_SETS:
+            break
+    terms = list(best.values())
+    return {
+        "variables": [[names[member] for member in members] for members in best],
+        "z_score": np.sqrt(squares[terms, 0]),
+        # The best set answers for the whole test; any other must reach the null alone.
+        "pvalue": null.pvalues_of(np.append(null.largest, evidence[terms[1:]])),
+    }
+
+
+def _features(blocks: Array, table: Columns, keys: Array) -> list[Array]:
     """Built on the sorted rows, so that not even rounding depends on their order."""
-    order, survey = np.argsort(keys), Survey(len(table))
+    order, survey = np.lexsort((keys, blocks)), Survey(len(table))
     side = Coordinates(table.take_rows(order), survey)
-    batches = side.batches(side.targets, lambda values: values - survey.mean(values))
+    batches = side.batches(side.targets, partial(centred_within, blocks=blocks[order]))
     levels = {
         name: [np.zeros((int(not batches), survey.n), np.float32)] for name in LEVELS
     }

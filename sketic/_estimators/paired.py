@@ -1,13 +1,8 @@
-"""What the tests that permute y against X share: their input and effect size."""
+"""What the tests that permute y against X share: their input."""
 
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from sklearn.utils.validation import validate_data
-
-from .._etic.criteria import Kind
-from .._etic.effect_size import estimate, norm, normalised
 from .._etic.sample import Sample
 from .._input.options import Options
 from .._input.study import Assumption, Study
@@ -24,35 +19,55 @@ from .base import PermutationTest
 class PairedTest(PermutationTest):
     permute: str = "within"
 
-    def _fit(self, sample: Sample, X: Any, y: Any) -> None:
+    # Under routing, groups that are meant for a splitter must not raise an error here.
+    __metadata_request__fit = {"sample_weight": None, "groups": False}
+    __metadata_request__score = {"sample_weight": None, "groups": False}
+
+    def _fit(self, study: Study, sample: Sample, X: Any, y: Any) -> None:
         raise NotImplementedError
 
-    def _score(self, sample: Sample, X: Any, y: Any) -> float:
+    def _score(self, study: Study, sample: Sample, X: Any, y: Any) -> float:
         raise NotImplementedError
 
     def _allows_gaps(self) -> bool:
         return False
 
-    def fit(self, X: Any, y: Any, blocks: Any = None, **unsupported: Any) -> Any:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        blocks: Any = None,
+        given: Any = None,
+        groups: Any = None,
+        **unsupported: Any,
+    ) -> Any:
         """Test whether ``X`` and ``y`` are independent.
 
         Parameters
         ----------
-        {variables}
-        blocks : array-like of shape (n_samples,), default=None
-            The site or batch of each row. For subjects measured in turn, set
-            ``permute="whole"``, or use ``groups`` in :class:`ConditionalTest`.
-        {unsupported, returns_self}
+        {variables, blocks, given, groups, no_weights, returns_self}
+
+        Notes
+        -----
+        With ``given`` or ``groups``, a default :class:`AdaptiveTest` is a
+        :class:`ConditionalTest`. A fixed statistic can only be permuted: within the
+        cells of a ``given`` that is discrete, or by exchanging ``groups`` of one size.
         """
-        refuse_metadata(self, unsupported)
-        require_table(X, ", or call independence_test(x, y) or etic_test(x, y)")
-        sample = self._start(X, y, blocks)
-        validate_data(self, X, y, skip_check_array=True)
-        with watched(self.verbose):
-            self._fit(sample, X, y)
+        with self._fitting(X):
+            refuse_metadata(self, unsupported)
+            require_table(X, ", or call independence_test(x, y) or etic_test(x, y)")
+            self._fit_vectors(X, y, blocks=blocks, given=given, groups=groups)
         return self
 
-    def score(self, X: Any, y: Any, blocks: Any = None, **unsupported: Any) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        blocks: Any = None,
+        given: Any = None,
+        groups: Any = None,
+        **unsupported: Any,
+    ) -> float:
         """How many null standard deviations the statistic lies above the null mean.
 
         Scales and the null come from the data passed here, so scores can be compared
@@ -62,57 +77,63 @@ class PairedTest(PermutationTest):
         Parameters
         ----------
         {variables}
-        blocks : array-like of shape (n_samples,), default=None
-            Required if ``fit`` was given blocks.
-        {unsupported, returns_z_score}
+        blocks, given, groups : array-like, default=None
+            Each is required if ``fit`` had it.
+        {no_weights, returns_z_score}
         """
         self._require_columns_of_fit(X)
         refuse_metadata(self, unsupported)
-        self._require_as_in_fit(blocks=blocks)
-        return self._score(self._sample(X, y, blocks), X, y)
+        design = {"blocks": blocks, "given": given, "groups": groups}
+        self._require_as_in_fit(**design)
+        return self._score_vectors(X, y, **design)
 
-    def _fit_vectors(self, x: Any, y: Any, blocks: Any = None) -> Any:
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> Any:
         """``fit`` for the functions, which take one-dimensional data too."""
+        self._start_permuting()
+        study, sample = self._read(x, y, "independent", **design)
+        self._note_metadata(**design)
         with watched(self.verbose):
-            self._fit(self._start(x, y, blocks), x, y)
+            self._fit(study, sample, x, y)
         return self
 
-    def _start(self, X: Any, y: Any, blocks: Any) -> Sample:
-        self._start_permuting()
-        check_choice("permute", self.permute, ("within", "whole"))
-        self._note_metadata(blocks=blocks)
-        return self._sample(X, y, blocks, "independent")
+    def _score_vectors(self, x: Any, y: Any, **design: Any) -> float:
+        return self._score(*self._read(x, y, "nothing", **design), x, y)
 
-    def _sample(
-        self, X: Any, y: Any, blocks: Any, assume: Assumption = "nothing"
-    ) -> Sample:
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        assume: Assumption,
+        blocks: Any = None,
+        given: Any = None,
+        groups: Any = None,
+    ) -> tuple[Study, Sample]:
+        check_choice("permute", permute := self.permute, ("within", "whole"))
+        if groups is not None and blocks is None and given is None:
+            blocks, permute = groups, "whole"
+        elif groups is not None or (given is not None and permute == "whole"):
+            raise ValueError(
+                f"{type(self).__name__} either exchanges whole groups, or permutes "
+                "within blocks and given. ConditionalTest takes them all together."
+            )
         device, options = device_of(X, y), Options.pick(vars(self))
         study = Study.read(
             {"X": X, "y": y},
             blocks=blocks,
-            permute=self.permute,
+            given=given,
+            permute=permute,
             assume=assume,
+            nan_policy=self.nan_policy,
             allow_gaps=self._allows_gaps(),
             is_ranked=options.is_ranked,
         )
-        is_within = self.permute == "within"
-        return Sample.of(
-            study.tables, options, self._seed, study.blocks, device, is_within
+        tables = [
+            table.take(study.rows)  # distances have a column for each row
+            if own.metric == "precomputed" and study.n_omitted
+            else table
+            for table, own in zip(study.tables, options.variables, strict=True)
+        ]
+        is_within = permute == "within"
+        return study, Sample.of(
+            tuple(tables), options, self._seed, study.blocks, device, is_within
         )
-
-    def _store_effect_size(
-        self, sample: Sample, kind: Kind, method: str, statistic: float, null: Any
-    ) -> None:
-        """``null`` has the statistic's mean and deviation by chance, if known."""
-        size = norm(sample, kind, method)
-        self.effect_size_ = float(normalised(statistic, size))
-        self.null_effect_size_ = self.corrected_effect_size_ = self._estimate = None
-        if null is not None:
-            self.null_effect_size_, spread = normalised(np.array(null), size).tolist()
-            sizes = self.effect_size_, self.null_effect_size_, spread
-            self._estimate = estimate(sample, kind, method, *sizes)
-            self.corrected_effect_size_ = self._estimate.value
-
-    def _null_text(self) -> str:
-        has_blocks = "blocks" in self._metadata
-        return super()._null_text() + f", {self.permute} blocks" * has_blocks

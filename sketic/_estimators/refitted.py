@@ -1,6 +1,7 @@
 """The statistic of a pipeline whose first steps see y."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,10 @@ class Refitted:
     cost = 1e7  # even a quick step takes milliseconds
     is_adjustable, device = False, HOST
 
-    def __init__(self, pipeline: Pipeline, X: Any, y: Any, sample: Sample) -> None:
+    def __init__(
+        self, pipeline: Pipeline, X: Any, y: Any, sample: Sample, allows_gaps: bool
+    ) -> None:
+        self.allows_gaps = allows_gaps  # in what the steps return
         self.X, self.y = X, y.toarray() if sparse.issparse(y) else y
         self.seed, self.blocks = sample.variables[0].seed, sample.blocks
         self.kind, self.options = pipeline[-1]._kind, Options.pick(vars(pipeline[-1]))
@@ -55,8 +59,8 @@ class Refitted:
         y = take_rows(self.y, order)
         if self.options.variables[1].metric == "precomputed":
             y = np.asarray(y)[:, order]
-        X = read_columns(self._transformed(y), "the transformed X")
-        tables = X, read_columns(y, "y")
+        read = partial(read_columns, allow_gaps=self.allows_gaps)
+        tables = read(self._transformed(y), "the transformed X"), read(y, "y")
         return Sample.of(
             tables, self.options, self.seed, self.blocks, HOST, self.is_within
         )

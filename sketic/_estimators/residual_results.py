@@ -1,22 +1,28 @@
-"""What the tests on residuals share: their p-value, effect size and findings."""
+"""What the tests on residuals share: their p-value and their findings."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri_exp
 
+from .._effect.features import Features
+from .._effect.findings import (
+    MOST_COLUMNS,
+    NO_EVIDENCE,
+    sentence,
+    slope_sentence,
+    vague_sentence,
+)
+from .._etic.effect_size import Effect
 from .._input.columns import Columns
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Side
-from .._residuals.residual_pairs import Comparison, Effect, Finding
-from .._views.block_products import TURNING
-from .base import BaseTest
-from .findings import MOST_COLUMNS, phrase
+from .._residuals.residual_pairs import Comparison, Finding
+from .result import ETICResult, Verdict
 
-# As findings name them.
-_VIEWS = {"shape": "coarse", "bends": "coarse", "waves": "fine"}
+_CLEAR_LOG_PVALUE = -3  # about 0.05: a column after the best must reach it to be named
 
 
 def z_score(comparison: Comparison | None) -> float:
@@ -24,14 +30,17 @@ def z_score(comparison: Comparison | None) -> float:
     return float(-ndtri_exp(min(comparison.log_pvalue, -1e-3))) if comparison else 0.0
 
 
-def store_asymptotic(test: BaseTest, log_pvalue: float, effect: Effect) -> float:
-    """Set a test's results, and return its statistic."""
-    test.pvalue_ = float(pvalue_from_log(log_pvalue))
-    test.critical_value_ = float(-np.log10(test.alpha))
-    test.null_, test.null_distribution_, test.method_ = "asymptotic", None, "residuals"
-    test.effect_size_, test.null_effect_size_, test._estimate = effect
-    test.corrected_effect_size_ = effect.estimate.value
-    return float(-log_pvalue / np.log(10)) + 0.0
+def asymptotic_result(
+    comparison: Comparison | None, alpha: float, effect: Effect, **words: Any
+) -> ETICResult:
+    """``words`` has the finding, the details and the table of results."""
+    log_pvalue = comparison.log_pvalue if comparison else 0.0
+    pvalue, critical = float(pvalue_from_log(log_pvalue)), float(-np.log10(alpha))
+    verdict, statistic = (
+        Verdict(pvalue, critical, "asymptotic"),
+        log_pvalue / -np.log(10),
+    )
+    return ETICResult._of(statistic, "-log10 p", "residuals", verdict, effect, **words)
 
 
 def determined_names(sides: list[Side], tables: Any) -> list[str]:
@@ -60,22 +69,32 @@ def warn_determined(cause: str, names: list[str], is_void: bool) -> str:
     return text if is_void else ""
 
 
-def describe(finding: Finding, tables: Any) -> str:
-    if finding.columns is not None:
-        tables = [
-            replace(t, categorical=t.categorical[[column]])
-            for t, column in zip(tables, finding.columns, strict=True)
-        ]
+def describe(
+    finding: Finding,
+    sides: list[Side],
+    tables: Sequence[Columns],
+    rows: Sequence[Any] = (slice(None), slice(None)),
+) -> str:
+    """What two views of residuals show, on the rows of each side that are paired."""
+    columns = [[column] for column in finding.columns] if finding.columns else [[], []]
     if "turning" in finding.pair:
-        return phrase(TURNING, tables, "given")
-    x, y = (_VIEWS.get(view, view) for view in finding.pair)
-    return phrase((x, y), tables)
+        return slope_sentence(tables, columns, "changes with given")
+    seen: list[Features] = []
+    for side, view, named, own in zip(sides, finding.pair, columns, rows, strict=True):
+        features = side.features(view)
+        features = features.take(np.isin(features.columns, named or features.columns))
+        seen.append(features.take_rows(own))
+    return sentence(tables, *seen) or vague_sentence(tables)
 
 
 def pair_results(
-    comparison: Comparison | None, tables: list[Columns]
+    comparison: Comparison | None,
+    sides: list[Side],
+    tables: Sequence[Columns],
+    alpha: float,
+    ending: str,
 ) -> dict[str, Any]:
-    """One row for each pair of views."""
+    """One row for each pair of views, the best first. ``ending`` ends each finding."""
     names = "test", "finding", "columns_x", "columns_y", "statistic", "pvalue"
     results: dict[str, Any] = {name: [] for name in names}
     if comparison is None:
@@ -87,12 +106,16 @@ def pair_results(
     for row in np.argsort(-statistics).tolist():
         by_pair.setdefault(comparison.findings[row].pair, []).append(row)
     for pair, rows in by_pair.items():
-        single = [row for row in rows if places[row]]
-        leading = [r for r in single[:MOST_COLUMNS] if r == single[0] or logs[r] < -3]
+        single = [row for row in rows if places[row]][:MOST_COLUMNS]
+        leading = [r for r in single if r == single[0] or logs[r] < _CLEAR_LOG_PVALUE]
+        pvalue, finding = pvalue_from_log(logs[rows[0]]), NO_EVIDENCE
+        if pvalue <= alpha:
+            finding = describe(comparison.findings[rows[0]], sides, tables)
+            finding += ending * ("turning" not in pair)
         results["test"].append(" and ".join(pair))
-        results["finding"].append(describe(comparison.findings[rows[0]], tables))
+        results["finding"].append(finding)
         results["statistic"].append(statistics[rows[0]])
-        results["pvalue"].append(pvalue_from_log(logs[rows[0]]))
+        results["pvalue"].append(pvalue)
         for side, (name, table) in enumerate(zip("xy", tables, strict=True)):
             columns = dict.fromkeys(places[r][side] for r in leading)
             results[f"columns_{name}"].append(table.names(list(columns)))

@@ -4,7 +4,6 @@ from typing import Any
 
 from .._etic.solver.ladder import warn_unless
 from .._input.options import Options
-from .._input.study import Study
 from .._screening.scoring import (
     BANDWIDTH_X,
     CLASS_BANDWIDTH,
@@ -15,21 +14,18 @@ from .._screening.scoring import (
 from .._utils.arrays import Array
 from .._utils.checks import Seed, draw_seed
 from .._utils.docs import documented
+from .._utils.estimator import METADATA
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
+from .reading import read_for_screening
 
 
 def _score(
     X: Any, y: Any, target: str, instead: str, named: dict[str, Any]
 ) -> tuple[Array, Array]:
     options, workers = Options.pick(named), Workers(named["n_jobs"])
-    study = Study.read(
-        {"X": X, "y": y},
-        blocks=named["blocks"],
-        assume="series if timed",
-        allow_gaps=True,
-        is_ranked=options.is_ranked,
-    ).for_screening()
+    design = {name: named[name] for name in METADATA}
+    study = read_for_screening(X, y, design, named["nan_policy"], options.is_ranked)
     seed = draw_seed(named["random_state"])
     scorer = Scorer(named, target, instead, seed, workers).for_scores_only()
     with watched(named["verbose"]):
@@ -48,6 +44,10 @@ def etic_classif(
     rank_by: str = "evidence",
     marginals: str = "rank",
     blocks: Any = None,
+    given: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    nan_policy: str = "value",
     tol: float = TOL,
     max_iter: int = 1000,
     n_jobs: int | None = None,
@@ -65,21 +65,20 @@ def etic_classif(
     bandwidth_x, bandwidth_y : float, default=0.25 and 4.0
         Multipliers of the median heuristic, for the columns and for the target.
     rank_by : {"evidence", "etic"}, default="evidence"
-        What ``scores`` holds. ``"etic"`` takes no ``blocks``, and changes no p-value.
+        What ``scores`` holds. ``"etic"`` changes no p-value, and takes no ``blocks``,
+        ``given``, ``groups`` or weights.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values. It permutes each column on its
         own, which is a few hundred times slower. Only it and ``rank_by="etic"`` use
         ``tol`` and ``max_iter``.
-    blocks : array-like of shape (n_samples,), default=None
-        Batches or sites. Only dependence within them counts.
-    {screening, workers}
+    {blocks, given, groups, sample_weight, nan_policy_of_columns, screening, workers}
 
     Returns
     -------
     scores : ndarray of shape (n_features,)
         Minus the base-10 logarithm of the p-value, down to a p-value of 1e-4. From 1e-8
-        on, they follow the effect size instead. With ``rank_by="etic"``, each column's
-        ETIC with the target.
+        on, they follow the share of the target that it explains. With
+        ``rank_by="etic"``, each column's ETIC with the target.
     pvalues : ndarray of shape (n_features,)
         1 for a constant or an identifier. No number of permutations bounds them, so
         they suit ``SelectFdr`` over thousands of columns.
@@ -110,6 +109,10 @@ def etic_regression(
     rank_by: str = "evidence",
     marginals: str = "rank",
     blocks: Any = None,
+    given: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    nan_policy: str = "value",
     tol: float = TOL,
     max_iter: int = 1000,
     n_jobs: int | None = None,
@@ -125,9 +128,9 @@ def etic_regression(
         Numbers.
     bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
         Multipliers of the median heuristic, for the columns and for the target.
-    rank_by, marginals, blocks, tol, max_iter
+    rank_by, marginals, blocks, given, groups, sample_weight, nan_policy
         As in :func:`etic_classif`.
-    n_jobs, random_state, verbose
+    tol, max_iter, n_jobs, random_state, verbose
         As in :func:`etic_classif`.
 
     Returns

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._etic.criteria import Etic
 from .._etic.sample import Sample
 from .._etic.solver.ladder import warn_unless
 from .._input.columns import Columns
 from .._input.encoding import pool_levels
-from .._input.frames import as_frame, frame_like, frame_values
+from .._input.frames import as_frame, frame_like, frame_values, in_library_of
+from .._input.missing import n_missing
 from .._input.options import Options
 from .._input.readers import as_array
 from .._input.study import Assumption, Study
@@ -45,8 +46,10 @@ from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
-from .reading import read_study
+from .reading import read_for_screening
 from .residual_results import z_score
+
+_DEFAULT_K = 10
 
 
 @documented
@@ -72,7 +75,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         any that later ones explain. ``"joint"`` drops columns by the gradient of ETIC
         on all of them together, and so finds those that matter only in combination.
     rank_by : {"evidence", "etic"}, default="evidence"
-        A column's score: its p-value and effect size, which are fair between kinds of
+        A column's score: its p-value and ``explained``, which are fair between kinds of
         column, or its ETIC itself. ``"etic"`` takes no ``blocks``, ``given``,
         ``groups`` or weights. It changes no p-value, nor what ``fdr``,
         ``"conditional"`` and ``"joint"`` keep.
@@ -92,24 +95,26 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         classes and 1 for other targets; in the elimination of ``"joint"`` it is 1.
     marginals : {"rank", "raw"}, default="rank"
         As in :func:`etic_classif`. Redundancy and ``"joint"`` always use ranks.
-    {screening, workers}
+    {nan_policy_of_columns, screening, workers}
 
     Attributes
     ----------
     results_ : dict of arrays
         One row for each column, ready for ``pandas.DataFrame``: ``name``, ``read_as``,
-        ``effect_size`` (the share of the target that it explains, with chance taken
-        out), ``pvalue``, ``qvalue`` (by Benjamini-Hochberg), ``score``, ``rank`` and
-        ``kept``. All but the last two are of the column alone, in every strategy.
-        ``"conditional"`` adds ``step_pvalue``, and ``n_resamples`` adds ``stability``.
+        ``n_missing``, the :ref:`common <effect-size>` ``effect_size``, ``explained``
+        (the share of the target), ``direction`` (empty if the p-value is above
+        ``alpha``), ``pvalue``, ``qvalue`` (by Benjamini-Hochberg), ``score``, ``rank``
+        and ``kept``. All but the last two are of the column alone, in every strategy.
+        ``"conditional"`` adds ``step_pvalue``, ``n_resamples`` adds ``stability``, and
+        ``nan_policy="omit"`` adds ``n_samples``, the rows used.
     scores_ : ndarray of shape (n_features,)
         Minus the base-10 logarithm of each column's own p-value, down to a p-value of
-        1e-4. From 1e-8 on, they follow the effect size instead. With
+        1e-4. From 1e-8 on, they follow ``explained`` instead. With
         ``rank_by="etic"``, each column's ETIC with the target.
     statistics_ : ndarray of shape (n_features,)
         Each column's ETIC with the target; with blocks, the second-order term that the
         p-values test. After a regression on ``given``, or with weights or groups, its
-        effect size.
+        ``explained``.
     pvalues_ : ndarray of shape (n_features,)
         Each column's own, in every strategy. 1 for a constant or an identifier.
     ranking_ : ndarray of shape (n_features,)
@@ -123,7 +128,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         With ``n_resamples``, the share of the halves in which each column is kept.
     target_type_ : {"classes", "continuous", "mixed"}
         How the target was read. If both ways, the way in which the table says most of
-        it, which the effect sizes and the strategies use.
+        it, which ``explained``, ``direction`` and the strategies use.
     n_iter_ : int
         The most Sinkhorn iterations that a column took.
     {features_in}
@@ -147,7 +152,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     __metadata_request__fit = {"groups": False}
     __metadata_request__score = {"sample_weight": None, "groups": False}
 
-    k: int | float | str = 10
+    k: int | float | str = _DEFAULT_K
     _: KW_ONLY
     fdr: float | None = None
     strategy: str = "marginal"
@@ -159,6 +164,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     bandwidth_x: float | str = "auto"
     bandwidth_y: float | str = "auto"
     marginals: str = "rank"
+    nan_policy: str = "value"
     tol: float = TOL
     max_iter: int = 1000
     n_jobs: int | None = None
@@ -168,7 +174,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
-        inputs.sparse = inputs.string = inputs.allow_nan = True
+        inputs.sparse = inputs.string = True
+        inputs.allow_nan = self.nan_policy != "raise"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -187,15 +194,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         ----------
         {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Classes or numbers, without gaps. With several targets a column gets its
-            smallest p-value, times their number.
-        blocks : array-like of shape (n_samples,), default=None
-            Batches or sites. Only dependence within them counts.
-        {given, sample_weight}
-        groups : array-like of shape (n_samples,), default=None
-            The subject or cluster of each row. Rows may be dependent inside a cluster,
-            but not between clusters, of which there should be 30 or more.
-        {returns_self}
+            Classes or numbers. With several targets a column gets its smallest p-value,
+            times their number.
+        {blocks, given, sample_weight, groups, returns_self}
 
         Notes
         -----
@@ -212,6 +213,11 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         metadata = dict(
             blocks=blocks, given=given, sample_weight=sample_weight, groups=groups
         )
+        with self._fitting(X):
+            self._fit(X, y, metadata)
+        return self
+
+    def _fit(self, X: Any, y: Any, metadata: dict[str, Any]) -> None:
         self._check_options(metadata)
         workers = Workers(self.n_jobs)
         require_table(X)
@@ -223,16 +229,14 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             else _count(self.k, width, len(kept))
         )
         if self.n_resamples and study.survey.n_units < 4:
-            units = "rows" if groups is None else "groups"
+            units = "rows" if metadata["groups"] is None else "groups"
             raise ValueError(
                 f"n_resamples needs at least 4 {units}, to have halves of 2."
             )
-        validate_data(self, X, y, skip_check_array=True)
         other = "classes" if self.target == "continuous" else "continuous"
         seed = draw_seed(self.random_state)
-        scorer = Scorer(
-            self.get_params(), self.target, f"target={other!r}", seed, workers, True
-        )
+        plan = self.get_params(), self.target, f"target={other!r}", seed, workers
+        scorer = Scorer(*plan, will_solve=True, will_describe=True)
         strategy = Strategy(self.strategy, k, self.fdr, self.alpha, kept, scorer)
         with watched(self.verbose):
             selection, stability, converged = strategy.select(study), None, True
@@ -244,20 +248,14 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         self._store(
             study.table, selection, scorer.scores(selection.evidence), stability
         )
-        return self
 
     def _read(
         self, X: Any, y: Any, metadata: dict[str, Any], assume: Assumption
     ) -> Study:
         is_ranked = resolved(self.get_params(), 1.0, 1.0).is_ranked
-        return read_study(
-            {"X": X, "y": y},
-            **metadata,
-            assume=assume,
-            allow_gaps=True,
-            is_ranked=is_ranked,
-            trust_order=True,
-        ).for_screening()
+        return read_for_screening(
+            X, y, metadata, self.nan_policy, is_ranked, assume, trust_order=True
+        )
 
     def _check_options(self, metadata: dict[str, Any]) -> None:
         check_choice("strategy", self.strategy, STRATEGIES)
@@ -269,6 +267,13 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
             if self.strategy != "marginal":
                 raise ValueError(
                     f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k."
+                )
+            if self.k != _DEFAULT_K:
+                warnings.warn(
+                    f"fdr decides how many columns are kept, so k={self.k!r} is not "
+                    "used. Set only one of them.",
+                    UserWarning,
+                    stacklevel=4,
                 )
         elif is_word(self.k, "auto") and self.strategy != "conditional":
             raise ValueError(
@@ -291,29 +296,32 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         self.target_type_ = (
             "classes" if classes.all() else "mixed" if classes.any() else "continuous"
         )
-        ranking = inverse(order) + 1
+        ranking, lacking = inverse(order) + 1, n_missing(table)
+        names = table.labels or [f"x{column}" for column in range(table.width)]
+        is_found = self.pvalues_ <= self.alpha
         self.results_ = {
-            "name": np.array(
-                table.labels or [f"x{c}" for c in range(table.width)], object
-            ),
+            "name": np.fromiter(names, object),  # a MultiIndex has tuples
             "read_as": _read_as(table, evidence.varies),
-            "effect_size": evidence.effects,
+            "n_missing": lacking,
+            "effect_size": evidence.effect_sizes,
+            "explained": evidence.explained,
+            "direction": np.where(is_found, evidence.directions, ""),
             "pvalue": self.pvalues_,
             "qvalue": corrected(self.pvalues_, "fdr"),
             "score": self.scores_,
             "rank": ranking,
             "kept": ranking <= self._k,
         }
+        if self.nan_policy == "omit":
+            self.results_["n_samples"] = len(table) - lacking
         if self.strategy == "conditional" and steps is not None:
             pvalues = self.results_["step_pvalue"] = np.full(table.width, np.nan)
             if not evidence.as_rows:  # those of series would be far too small
                 pvalues[order[: len(steps)]] = pvalue_from_log(-np.log(10) * steps)
         if stability is not None:
-            self.results_["stability"] = stability
-        for name, value in (("step_scores_", steps), ("stability_", stability)):
-            self.__dict__.pop(name, None)
-            if value is not None:
-                setattr(self, name, value)
+            self.stability_ = self.results_["stability"] = stability
+        if steps is not None:
+            self.step_scores_ = steps
         self.ranking_ = ranking
 
     def _get_support_mask(self) -> Array:
@@ -343,7 +351,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         probe = super().transform(frame_like(X, np.zeros((1, frame.shape[1]))))
         kept = frame[:, self.get_support(indices=True).tolist()]
         if hasattr(probe, "columns"):
-            return kept.to_native()
+            return in_library_of(probe, kept)
         return frame_values(kept, len(frame))
 
     def score(
@@ -377,13 +385,15 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         )
         self._require_as_in_fit(**metadata)
         study = self._read(X, y, metadata, "nothing")
-        table, labels, codes = study.table, study.target, study.blocks
         if not len(picked):
             return 0.0
+        study = study.with_table(study.table.take(picked))
+        study = study.complete() if self.nan_policy == "omit" else study
+        table, labels, codes = study.table, study.target, study.blocks
         marginals = "raw" if self.marginals == "raw" else "rank"
         options = Options.of(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
-        table = pool_levels(table.take(picked))
+        table = pool_levels(table)
         labels = reread_target(labels, self._target_is_class)
         if study.needs_regression:
             sides = [Coordinates(each, study.survey) for each in (table, labels)]
@@ -410,7 +420,7 @@ def _count(k: Any, width: int, n_kept: int) -> int:
             f"k={k} is greater than n_features={width}. All the features will be "
             "returned.",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return min(count, width)
 

@@ -3,16 +3,18 @@
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from inspect import currentframe
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._etic.budget import criterion_to_test
 from .._etic.criteria import Etic, Hsic, Kind
+from .._etic.effect_size import effect_of
 from .._etic.sample import Sample
 from .._etic.solver.ladder import warn_unless
 from .._input.options import Metric
+from .._input.study import Study
 from .._null.permutation import orders_for, score_sample
 from .._null.sample_asymptotic import SampleNull
 from .._utils import limits
@@ -22,10 +24,8 @@ from .._utils.parallel import Workers
 from .._utils.progress import watched
 from .._utils.searches import is_cross_validation
 from .._utils.threads import blas_threads_for
-from .base import Results
 from .paired import PairedTest
-
-_RESULTS = (*Results.__annotations__, "_method", "_statistic_name")
+from .result import ETICResult, Verdict
 
 
 @dataclass(eq=False, repr=False)
@@ -53,51 +53,42 @@ class CriterionTest(PairedTest):
         tags.input_tags.pairwise = self.metric_x == "precomputed"
         return tags
 
-    def _fit(self, sample: Sample, X: Any, y: Any) -> None:
+    def _fit(self, study: Study, sample: Sample, X: Any, y: Any) -> None:
         check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
-        self.__dict__.pop("_put_off", None)
-        if not is_cross_validation(currentframe()):
-            self._test(sample)
-            return
-        # A search only calls ``score``, which takes nothing from the training rows.
-        for name in _RESULTS:
-            self.__dict__.pop(name, None)
-        self._put_off = copy(self), sample  # the copy keeps the parameters as they are
+        if is_cross_validation(currentframe()):
+            # A search only calls ``score``, which takes nothing from the training rows.
+            # The copy keeps the parameters as they are now.
+            self._result = _PutOff(copy(self), sample, study.n_omitted)
+        else:
+            self._test(sample, study.n_omitted)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_put_off" in vars(self) or super().__sklearn_is_fitted__()
-
-    def __getattr__(self, name: str) -> Any:
-        """Runs a test that was put off, when one of its results is first read."""
-        if name in _RESULTS and "_put_off" in vars(self):
-            test, sample = self._put_off
+    @property
+    def result_(self) -> ETICResult:
+        check_is_fitted(self)
+        if isinstance(self._result, _PutOff):
+            test, sample, n_omitted = self._result
             with watched(test.verbose):
-                test._test(sample)
-            self.__dict__.update({each: getattr(test, each) for each in _RESULTS})
-            del self._put_off
-        return object.__getattribute__(self, name)
+                test._test(sample, n_omitted)
+            self._result = test._result
+            self._method: str = test._method
+        return self._result
 
-    def _test(self, sample: Sample) -> None:
-        self.pvalue_ = self.critical_value_ = None
-        self.null_ = self.null_distribution_ = None
+    def _test(self, sample: Sample, n_omitted: int) -> None:
+        kind = self._kind
         with blas_threads_for(sample.n):
             if (null := self._asymptotic_null(sample)) is None:
-                statistic, moments = self._fit_permutations(sample)
+                statistic, verdict, moments = self._permuted(sample)
             else:
-                statistic, converged = sample.statistic(self._kind, self._method)
+                statistic, converged = sample.statistic(kind, self._method)
                 warn_unless(converged)
-                self.pvalue_, self.null_ = null.pvalue(statistic), "asymptotic"
-                self.critical_value_ = null.critical_value(self.alpha)
+                critical = null.critical_value(self.alpha)
+                verdict = Verdict(null.pvalue(statistic), critical, "asymptotic")
                 moments = null.mean, 0.0  # the deviation is needed only with blocks
-            self._store_effect_size(
-                sample, self._kind, self._method, statistic, moments
-            )
-        self.method_ = sample.method_name(self._kind, self._method)
-        self._statistic_name = _name_of(self._kind, sample, self._method)
-        self.statistic_ = statistic
-
-    def _summary_rows(self) -> dict[str, str]:
-        return {"statistic": f"{self.statistic_:.4g} ({self._statistic_name})"}
+            effect = effect_of(sample, kind, self._method, statistic, moments)
+        method = sample.method_name(kind, self._method)
+        name = _name_of(kind, sample, self._method)
+        result = ETICResult._of(statistic, name, method, verdict, effect)
+        self._store(result, sample.n, n_omitted)
 
     def _asymptotic_null(self, sample: Sample) -> SampleNull | None:
         if self.null == "asymptotic":
@@ -113,8 +104,8 @@ class CriterionTest(PairedTest):
         self._method = "exact"
         return SampleNull.if_it_holds(sample, self._kind)
 
-    def _fit_permutations(self, sample: Sample) -> tuple[float, Any]:
-        """The statistic, and its mean and deviation under the null."""
+    def _permuted(self, sample: Sample) -> tuple[float, Verdict, Any]:
+        """The statistic, the null's verdict, and the null's mean and deviation."""
         criterion, self._method, n_jobs = criterion_to_test(
             sample,
             self._kind,
@@ -124,17 +115,23 @@ class CriterionTest(PairedTest):
         if not self.n_permutations:
             statistic, converged = criterion.observed()
             warn_unless(converged)
-            return statistic, None
-        orders = orders_for(sample, self.n_permutations, self.permute)
+            return statistic, Verdict(), None
+        orders = orders_for(sample, self.n_permutations, sample.permute)
         null = self._permute([criterion], orders, Workers(n_jobs))
-        self._store_null(np.append(null.observed, null.draws))
-        return float(null.observed[0]), (
-            null.distributions.mean(),
-            null.distributions.std(),
-        )
+        verdict = self._verdict(null, orders, sample.permute)
+        moments = null.distributions.mean(), null.distributions.std()
+        return float(null.observed[0]), verdict, moments
 
-    def _score(self, sample: Sample, X: Any, y: Any) -> float:
-        return score_sample(sample, self._kind, self.n_jobs, self.permute)
+    def _score(self, study: Study, sample: Sample, X: Any, y: Any) -> float:
+        return score_sample(sample, self._kind, self.n_jobs, sample.permute)
+
+
+class _PutOff(NamedTuple):
+    """A test that runs when its result is first read."""
+
+    test: CriterionTest
+    sample: Sample
+    n_omitted: int
 
 
 def _name_of(kind: Kind, sample: Sample, method: str) -> str:
@@ -169,7 +166,7 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
         ``"auto"`` is asymptotic only where that holds its level: no blocks, 200 rows
         or more, and on each side one ranked column or classes that are not rare.
         ``n_permutations=0`` skips the null.
-    {permutations, random_state, workers}
+    {nan_policy, permutations, random_state, workers}
 
     Attributes
     ----------
@@ -198,7 +195,7 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     method_ : str
         The method that was used. Besides those that ``method`` takes, it may be
         ``"kernel_features"`` for HSIC, or ``"second_order"`` for ETIC.
-    {features_in}
+    {result, features_in}
 
     See Also
     --------

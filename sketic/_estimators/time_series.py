@@ -5,33 +5,41 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
+from .._effect.features import joint_features
+from .._effect.findings import NO_EVIDENCE, name_of
+from .._effect.size import effect_between
+from .._etic.effect_size import Effect
 from .._input.series import Series, read_series
 from .._input.survey import Survey
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Side
-from .._residuals.residual_pairs import Comparison, Effect, effects
+from .._residuals.residual_pairs import Comparison
 from .._residuals.series.lag_products import LagProducts
 from .._residuals.series.pair import SeriesPair
+from .._utils.arrays import Array
 from .._utils.checks import check_count, check_positive
 from .._utils.docs import documented
 from .._utils.estimator import refuse_metadata, require_table
 from .._utils.memory import check_memory
 from .._utils.progress import Verbose, watched
 from .._utils.threads import blas_threads_for
-from .base import BaseTest
-from .findings import NO_EVIDENCE
+from .base import BaseTest, from_result
 from .residual_results import (
+    asymptotic_result,
     describe,
     determined_names,
-    store_asymptotic,
     warn_determined,
     z_score,
 )
+from .result import ETICResult
 
 _ROWS_PER_LAG = 4
 _LARGE_ALLOWANCE = 4  # an effect must then be twice as large to show
+_INSTEAD = (
+    " It tests two single series. For subjects or sites over time, pass "
+    "ConditionalTest the subject and the period as given, and groups=subject."
+)
 
 
 class _Outcome(NamedTuple):
@@ -55,6 +63,9 @@ class TimeSeriesTest(BaseTest):
         How many steps one series may lead the other by: at most a quarter of the rows.
     alpha : float, default=0.05
         The level of ``critical_value_``.
+    nan_policy : {"raise", "omit", "value"}, default="raise"
+        ``"omit"`` makes an incomplete row of either series a missing step of that
+        series. ``"value"`` also asks whether being missing is related to the other.
     {memory_limit, verbose}
 
     Attributes
@@ -72,12 +83,12 @@ class TimeSeriesTest(BaseTest):
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``.
     effect_size_, null_effect_size_ : float
-        At the best lag, normalised HSIC between the ranks of what is left of the
-        series, in [0, 1], and its mean by chance.
+        At the best lag, the :ref:`common effect size <effect-size>` of what is left of
+        the series, in [0, 1], and its mean by chance.
     {corrected}
     null_, method_ : str
         ``"asymptotic"`` and ``"residuals"``.
-    {features_in}
+    {result, features_in}
 
     Examples
     --------
@@ -95,6 +106,13 @@ class TimeSeriesTest(BaseTest):
     _: KW_ONLY
     memory_limit: float = 4.0
     verbose: Verbose = "auto"
+
+    results_ = from_result("results")
+
+    @property
+    def best_lag_(self) -> int:
+        results = self.results_
+        return int(results["lag"][_best_row(results["lag"], results["statistic"])])
 
     def fit(self, X: Any, y: Any, **unsupported: Any) -> TimeSeriesTest:
         """Test whether ``X`` and ``y`` are independent series.
@@ -114,40 +132,19 @@ class TimeSeriesTest(BaseTest):
         differ in their order, length and missing rows. A step is the index's usual
         spacing. Without an index, each row is one step after the last.
         """
-        refuse_metadata(self, unsupported)
-        check_positive("alpha", self.alpha, below=1)
-        series = self._read(X, y)
-        validate_data(self, X, y, skip_check_array=True)
-        tables = [each.table for each in series]
-        lags = np.arange(-self.max_lag, self.max_lag + 1)
-        with watched(self.verbose), blas_threads_for(len(series[0])):
-            pair = SeriesPair.of(series)
-            sides, products, comparison = self._compare(pair)
-            self.periods_ = tuple(
-                int(each.period) if each.period % 1 == 0 else round(each.period, 4)
-                for each in pair.seasons.found
-            )
-            names = determined_names(sides, tables)
-            cause = "A trend, a season or its own past determines"
-            self._void = warn_determined(cause, names, comparison is None)
-            sizes, logs, findings = [Effect()] * len(lags), 0.0 * lags, [""] * len(lags)
-            if comparison:
-                x, y = (side.batches for side in sides)
-                sizes = effects(x, y, products, Survey(pair.n_steps))
-                logs, best = comparison.by_lag, comparison.best_findings
-                findings = [describe(finding, tables) for finding in best]
-        overall = comparison.log_pvalue if comparison else 0.0
-        row = int(np.lexsort((np.abs(lags), logs))[0])
-        adjusted = np.where(lags == lags[row], overall, logs + np.log(len(lags)))
-        self.results_ = {
-            "lag": lags,
-            "effect_size": np.array([size.estimate.value for size in sizes]),
-            "statistic": -logs / np.log(10) + 0.0,
-            "pvalue": pvalue_from_log(adjusted).clip(max=1),
-            "finding": np.array(findings),
-        }
-        self.best_lag_ = int(lags[row])
-        self.statistic_ = store_asymptotic(self, overall, sizes[row])
+        with self._fitting(X):
+            refuse_metadata(self, unsupported, _INSTEAD)
+            check_positive("alpha", self.alpha, below=1)
+            series, n_omitted = self._read(X, y)
+            with watched(self.verbose), blas_threads_for(len(series[0])):
+                pair = SeriesPair.of(series)
+                periods = tuple(
+                    int(each.period) if each.period % 1 == 0 else round(each.period, 4)
+                    for each in pair.seasons.found
+                )
+                result = self._test(pair, periods)
+            self.periods_ = periods
+            self._store(result, len(pair.paired_steps(0)[0]), n_omitted)
         if pair.allowance > _LARGE_ALLOWANCE:
             warnings.warn(
                 "The seasons are too sharp or too many to fit closely with these rows. "
@@ -172,16 +169,16 @@ class TimeSeriesTest(BaseTest):
             0 if nothing is left to test.
         """
         self._require_columns_of_fit(X)
-        refuse_metadata(self, unsupported)
-        series = self._read(X, y)
+        refuse_metadata(self, unsupported, _INSTEAD)
+        series = self._read(X, y)[0]
         with blas_threads_for(len(series[0])):
             return z_score(self._compare(SeriesPair.of(series)).comparison)
 
-    def _read(self, X: Any, y: Any) -> list[Series]:
+    def _read(self, X: Any, y: Any) -> tuple[list[Series], int]:
         check_count("max_lag", self.max_lag, 0)
         check_positive("memory_limit", self.memory_limit)
         require_table(X)
-        series = read_series(X, y, int(self.max_lag))
+        series, n_omitted = read_series(X, y, int(self.max_lag), self.nan_policy)
         n = min(map(len, series))
         if self.max_lag > n // _ROWS_PER_LAG:
             raise ValueError(
@@ -190,7 +187,7 @@ class TimeSeriesTest(BaseTest):
             )
         n_bytes = SeriesPair.n_bytes(series, int(self.max_lag))
         check_memory(n_bytes, self.memory_limit, "Pass fewer rows, columns or lags")
-        return series
+        return series, n_omitted
 
     def _compare(self, pair: SeriesPair) -> _Outcome:
         (x, of_x), (y, of_y) = pair.whitened(0), pair.whitened(1)
@@ -199,15 +196,52 @@ class TimeSeriesTest(BaseTest):
             return _Outcome([x, y], products, None)
         return _Outcome([x, y], products, Comparison.of(x.batches, y.batches, products))
 
-    def _summary_rows(self) -> dict[str, str]:
-        seasons = ", ".join(f"{period:.4g}" for period in self.periods_)
-        rows = {"seasons": f"{seasons} steps"} if seasons else {}
-        if self._void or not self._rejects:
-            return rows | {"finding": self._void or NO_EVIDENCE}
-        lag = self.best_lag_
-        lead = f"{lag} ({'X' if lag > 0 else 'y'} leads)" if lag else "0"
-        row = self.results_["lag"] == lag
-        return rows | {
-            "best lag": lead,
-            "finding": str(self.results_["finding"][row][0]),
+    def _test(self, pair: SeriesPair, periods: tuple[float, ...]) -> ETICResult:
+        outcome, tables = self._compare(pair), [each.table for each in pair.sides]
+        sides, products, comparison = outcome
+        lags, cause = products.lags, "A trend, a season or its own past determines"
+        void = warn_determined(cause, determined_names(sides, tables), not comparison)
+        logs = comparison.by_lag if comparison else np.zeros(len(lags))
+        best, adjusted = _best_row(lags, -logs), logs + np.log(len(lags))
+        adjusted[best] = comparison.log_pvalue if comparison else 0.0
+        pvalues = pvalue_from_log(adjusted).clip(max=1)
+        findings = [NO_EVIDENCE] * len(lags)
+        for row, finding in enumerate(comparison.best_findings if comparison else ()):
+            if pvalues[row] <= self.alpha:
+                steps = pair.paired_steps(lags[row])
+                findings[row] = describe(finding, sides, tables, steps)
+        details = {}
+        if periods:
+            details["seasons"] = ", ".join(f"{each:.4g}" for each in periods) + " steps"
+        if pvalues[best] <= self.alpha:
+            leader = f" ({name_of(tables[int(lags[best] < 0)])} leads)"
+            details["best lag"] = f"{lags[best]}" + leader * bool(lags[best])
+        effects = _effects(pair, outcome) if comparison else [Effect()] * len(lags)
+        results = {
+            "lag": lags,
+            "effect_size": np.array([e.estimate and e.estimate.value for e in effects]),
+            "statistic": -logs / np.log(10) + 0.0,
+            "pvalue": pvalues,
+            "finding": np.array(findings),
         }
+        words = {"finding": void or findings[best], "details": details}
+        return asymptotic_result(
+            comparison, self.alpha, effects[best], **words, results=results
+        )
+
+
+def _best_row(lags: Array, evidence: Array) -> int:
+    """Of equal lags, the nearest to 0."""
+    return int(np.lexsort((np.abs(lags), -evidence))[0])
+
+
+def _effects(pair: SeriesPair, outcome: _Outcome) -> list[Effect]:
+    """At each lag, on the steps that it pairs."""
+    x, y = (joint_features(side.features("effect")) for side in outcome.sides)
+    effects = []
+    for lag in outcome.products.lags:
+        first, second = pair.paired_steps(lag)
+        leverage = np.full(len(first), outcome.products.leverage)
+        survey = Survey(len(first))
+        effects.append(effect_between(x[:, first], y[:, second], survey, leverage))
+    return effects

@@ -1,6 +1,7 @@
-"""The effect size: a criterion over the geometric mean of each side's with itself.
+"""A plain test's effect size: its criterion over the geometric mean of each side's
+with itself. And the interval that every effect size has.
 
-Its interval holds the values that the estimate is not too far from. The variance at a
+The interval holds the values that the estimate is not too far from. The variance at a
 value is the null's, plus a part that grows as that of a squared correlation does, and
 whose height comes from each row's influence on the normalised inner product of the two
 centred kernels.
@@ -14,8 +15,6 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from .._input.encoding import as_points
-from .._input.options import Options
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.checks import check_positive
@@ -50,6 +49,13 @@ class Estimate:
     null_variance: float = 0.0
     variance: float = 0.0  # from the rows' influence; it counts the null's twice
 
+    @classmethod
+    def widened(
+        cls, value: float, null_variance: float, variance: float, kind: Any
+    ) -> Estimate:
+        widening = np.interp(value, (0, 1), _WIDENING[kind])
+        return cls(value, null_variance, float(variance * widening**2))
+
     def interval(self, confidence_level: float) -> tuple[float, float]:
         check_positive("confidence_level", confidence_level, below=1)
         value, floor = self.value, self.null_variance
@@ -70,7 +76,13 @@ class Estimate:
         return float(low), float(high)
 
 
-class _Product(NamedTuple):
+class Effect(NamedTuple):
+    size: float = 0.0
+    chance: float | None = 0.0  # its mean under independence
+    estimate: Estimate | None = Estimate()  # both are None if no null was computed
+
+
+class KernelProduct(NamedTuple):
     """Of two centred kernels: what their normalised inner product says of itself."""
 
     bias: float  # in units of its mean by chance
@@ -78,10 +90,18 @@ class _Product(NamedTuple):
     influence: Array  # of each row; empty if the kernels are all diagonal
 
     @classmethod
-    def of(cls, sample: Sample, kind: Kind, method: str) -> _Product:
+    def of(cls, sample: Sample, kind: Kind, method: str) -> KernelProduct:
         n, marginals = sample.n, sample.centred_marginals(kind, method)
         (xx, x_diagonal), (yy, y_diagonal) = (side.with_itself() for side in marginals)
         xy = n * shares(Hsic(marginals, sample.options, sample.device)).values
+        return cls.of_rows(xx, yy, xy, x_diagonal, y_diagonal)
+
+    @classmethod
+    def of_rows(
+        cls, xx: Array, yy: Array, xy: Array, x_diagonal: Array, y_diagonal: Array
+    ) -> KernelProduct:
+        """From each row's mean of the kernels' products, and their diagonals."""
+        n = len(xy)
         plain, product = np.sqrt(xx.mean() * yy.mean()), xy.mean()
         xx, u_xx = _off_diagonal(xx, x_diagonal, x_diagonal)
         yy, u_yy = _off_diagonal(yy, y_diagonal, y_diagonal)
@@ -101,9 +121,9 @@ def estimate(
     """``chance`` and ``spread`` are the effect size's mean and deviation by chance."""
     n, blocks = sample.n, sample.blocks
     # The plain kernels' bias is known. The criterion's is in proportion to its chance.
-    bias, inflation, influence = _Product.of(sample, Hsic, method)
+    bias, inflation, influence = KernelProduct.of(sample, Hsic, method)
     if is_expanded := sample.is_expanded(kind, method):
-        _, inflation, influence = _Product.of(sample, Etic, method)
+        _, inflation, influence = KernelProduct.of(sample, Etic, method)
     if not len(influence):  # nothing is known, or a side is constant
         return Estimate(null_variance=float(inflation > 0))
     variance, null_variance = influence @ influence / n**2, 2 / (n * (n - 3))
@@ -113,9 +133,8 @@ def estimate(
         if not sample.is_within:
             variance = np.square(np.bincount(blocks, influence)).sum() / n**2
     value = float(np.clip(effect - bias * chance, max(effect - chance, 0), effect))
-    widening = _WIDENING[SecondOrder if is_expanded else kind]
-    variance *= np.interp(value, (0, 1), widening) ** 2
-    return Estimate(value, null_variance, variance)
+    kind = SecondOrder if is_expanded else kind
+    return Estimate.widened(value, null_variance, variance, kind)
 
 
 def _off_diagonal(means: Array, first: Array, second: Array) -> tuple[Array, float]:
@@ -128,23 +147,16 @@ def _off_diagonal(means: Array, first: Array, second: Array) -> tuple[Array, flo
     return (n * means - own) / (n - 1), total / max(n * (n - 3), 1)
 
 
-def rank_effect(sample: Sample) -> tuple[Sample, str]:
-    """The sample and method of the default test's effect size: HSIC on ranks."""
-    options = Options.of(marginals="rank")
-    tables = tuple(as_points(variable.columns) for variable in sample.variables)
-    seed = sample.variables[0].seed
-    sample = Sample.of(
-        tables, options, seed, sample.blocks, sample.device, sample.is_within
-    )
-    is_quick = sample.suits_exact(Hsic, limits.MOST_COST_FOR_EXACT_EFFECT)
-    is_exact = is_quick and not sample.is_within
-    return sample, "exact" if is_exact else "kernel_features"
-
-
-def free_null_mean(sample: Sample, method: str) -> float:
-    """HSIC's mean over all orders."""
-    x, y = (side.with_itself()[1] for side in sample.centred_marginals(Hsic, method))
-    return float(x.mean() * y.mean() / (sample.n - 1))
+def effect_of(
+    sample: Sample, kind: Kind, method: str, statistic: float, null: Any
+) -> Effect:
+    """``null`` has the statistic's mean and deviation by chance, if they are known."""
+    scale = norm(sample, kind, method)
+    size = float(normalised(statistic, scale))
+    if null is None:
+        return Effect(size, None, None)
+    chance, spread = normalised(np.array(null), scale).tolist()
+    return Effect(size, chance, estimate(sample, kind, method, size, chance, spread))
 
 
 def norm(sample: Sample, kind: Kind, method: str) -> float:

@@ -53,6 +53,15 @@ class Sample:
         variables = tuple(Variable(*part, seed, blocks, device) for part in parts)
         return cls(variables, options, device, is_within and blocks is not None)
 
+    @property
+    def seed(self) -> int:
+        return self.variables[0].seed
+
+    @property
+    def permute(self) -> str:
+        """How any blocks are permuted; empty if there are none."""
+        return "" if self.blocks is None else "within" if self.is_within else "whole"
+
     def with_options(self, options: Options) -> Sample:
         parts = zip(self.variables, options.variables, strict=True)
         variables = tuple(replace(variable, options=own) for variable, own in parts)

@@ -28,18 +28,24 @@ _ONLY_DISCRETE = (
 )
 
 
-def read_blocks(blocks: Any, table: Columns) -> Array | None:
-    if blocks is None:
-        return None
-    if isinstance(blocks, str):
+def read_labels(
+    labels: Any, name: str, table: Columns, allow_gaps: bool
+) -> Columns | None:
+    """The caller's ``blocks`` or ``groups``."""
+    if isinstance(labels, str):
         raise ValueError(
-            f"blocks must hold each row's block, not the name {blocks!r}. Pass "
-            f"blocks=frame[{blocks!r}]. {_ONLY_DISCRETE}"
+            f"{name} must hold each row's {name[:-1]}, not the name {labels!r}. Pass "
+            f"{name}=frame[{labels!r}]." + f" {_ONLY_DISCRETE}" * (name == "blocks")
         )
-    values = read_beside(blocks, "blocks", table, as_labels=True).dense()
-    codes = row_codes(values)
+    if labels is None:
+        return None
+    return read_beside(labels, name, table, allow_gaps=allow_gaps, as_labels=True)
+
+
+def block_codes(blocks: Columns) -> Array:
+    codes = row_codes(values := blocks.dense())
     n_alone = np.count_nonzero(np.bincount(codes) == 1)
-    if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1).any()):
+    if n_alone == len(codes) or (2 * n_alone > len(codes) and (values % 1 > 0).any()):
         raise ValueError(
             f"blocks looks continuous: {n_alone} of its {len(codes)} rows are alone in "
             f"their block. Pass sites or batches. {_ONLY_DISCRETE}"
@@ -66,15 +72,21 @@ def check_permutable(tables: tuple[Columns, ...], blocks: Array, permute: str) -
             _check_blocks_differ(table, blocks)
 
 
-def _check_blocks_differ(table: Columns, blocks: Array) -> None:
-    """A schedule, such as the days of the visits, is the same in every block."""
+def visit_codes(blocks: Array) -> Array:
+    """Which rows can trade places when whole blocks do: those at the same visit, in
+    blocks of the same size."""
     sizes, order = np.bincount(blocks), np.argsort(blocks, kind="stable")
     visits = inverse(order) - (np.cumsum(sizes) - sizes)[blocks]
-    moves = np.bincount(sizes)[sizes[blocks]] > 1
+    return row_codes(np.column_stack([sizes[blocks], visits]))
+
+
+def _check_blocks_differ(table: Columns, blocks: Array) -> None:
+    """A schedule, such as the days of the visits, is the same in every block."""
+    places = visit_codes(blocks)
+    moves = np.bincount(places)[places] > 1
     if not moves.any():  # the scheme of exchange refuses that
         return
-    # A row can only trade with the same visit of another block of the same size.
-    places = row_codes(np.column_stack([sizes[blocks], visits])[moves])
+    places = np.unique(places[moves], return_inverse=True)[1]
     values = fill_gaps(to_dense(table.spaced(_MOST_COLUMNS)[moves]), is_ranked=False)
     values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
     varies = np.ptp(values, axis=0) > 0

@@ -23,6 +23,7 @@ _NUMBER_TYPES += (np.timedelta64, datetime.date, datetime.time, datetime.timedel
 class Cells(NamedTuple):
     values: Array  # NaN for gaps
     kind: str = "number"
+    levels: list[Any] | None = None  # the label of each code
 
 
 def read_cells(values: Array, declared: bool, name: str) -> Cells:
@@ -47,7 +48,8 @@ def read_cells(values: Array, declared: bool, name: str) -> Cells:
     if any(isinstance(item, complex) for item in counts):
         check_real(np.dtype(complex), name)
     lookup, kind = _reading(counts, declared, name)
-    return Cells(np.fromiter(map(lookup.get, items, repeat(np.nan)), float), kind)
+    values = np.fromiter(map(lookup.get, items, repeat(np.nan)), float)
+    return Cells(values, kind, list(lookup) if kind in ("category", DIGITS) else None)
 
 
 def _reading(counts: Counter, declared: bool, name: str) -> tuple[dict, str]:

@@ -27,14 +27,16 @@ class Columns:
     name: str
     labels: list[Any] | None = None
     kinds: Any = None  # (width,) what each column held, where a reader had to tell
+    levels: list[Any] | None = None  # for each column, the labels of its codes, or None
 
     @classmethod
     def of_numbers(cls, values: Array, name: str = "X") -> Columns:
         return cls(values, np.zeros(values.shape[1], bool), name)
 
     @classmethod
-    def of_codes(cls, codes: Any, name: str = "blocks") -> Columns:
-        return cls(codes[:, None].astype(float), np.ones(1, bool), name)
+    def of_codes(cls, codes: Any, name: str = "blocks", levels: Any = None) -> Columns:
+        values = codes[:, None].astype(float)
+        return cls(values, np.ones(1, bool), name, levels=levels and [levels])
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -91,7 +93,9 @@ class Columns:
         picked = as_slice(np.asarray(columns, np.intp))
         values = self.values[:, picked]
         kinds = None if self.kinds is None else self.kinds[picked]
-        return Columns(values, self.categorical[picked], self.name, labels, kinds)
+        levels = self.levels and [self.levels[position] for position in columns]
+        categorical = self.categorical[picked]
+        return Columns(values, categorical, self.name, labels, kinds, levels)
 
     def spaced(self, most: int) -> Matrix:
         """The values of at most so many columns, evenly spread over the table."""

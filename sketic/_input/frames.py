@@ -38,6 +38,14 @@ def frame_like(frame: Any, values: Array, index: Any = None) -> Any:
     ).to_native()
 
 
+def in_library_of(other: Any, frame: Any) -> Any:
+    """A narwhals frame with its dtypes, as a frame of pandas or polars like another."""
+    wanted = as_frame(other).implementation
+    if frame.implementation is wanted:
+        return frame.to_native()
+    return frame.to_pandas() if wanted.is_pandas() else frame.to_polars()
+
+
 def frame_values(frame: Any, n_rows: int) -> Array:
     """A narwhals frame as an array; of objects if its columns share no type."""
     dtypes = set(frame.schema.values())
@@ -83,9 +91,9 @@ def ordered_levels(series: Any) -> list[Any] | None:
 
 
 def take_rows(data: Any, rows: Array) -> Any:
-    """Some rows of any container, under the row labels that it had."""
+    """Some rows of any container, under its first row labels in their order."""
     if (index := index_of(data)) is not None:
-        return data.iloc[rows].set_axis(index)
+        return data.iloc[rows].set_axis(index[: len(rows)])
     if (frame := as_frame(data)) is not None:
         return frame[rows].to_native()
     return data[rows] if hasattr(data, "shape") else [data[row] for row in rows]

@@ -15,7 +15,7 @@ _MOST_FRACTIONS = 20
 _MOST_COLUMNS = 1000  # a step of the regression is cubic in them
 
 
-def read_given(given: Any, other_columns: Columns) -> Columns:
+def read_given(given: Any, other_columns: Columns, allow_gaps: bool) -> Columns:
     """Dense. None has a width of 0."""
     n = len(other_columns)
     if given is None or getattr(given, "shape", None) == (n, 0):
@@ -28,7 +28,7 @@ def read_given(given: Any, other_columns: Columns) -> Columns:
             f"given must hold each row's values, not the names {given!r}. Pass "
             f"given=frame[{given!r}]."
         )
-    table = read_beside(given, "given", other_columns)
+    table = read_beside(given, "given", other_columns, allow_gaps=allow_gaps)
     if table.width > _MOST_COLUMNS:
         raise ValueError(
             f"given has {table.width} columns, which is too many to regress on. Pass "
@@ -45,7 +45,7 @@ def cells_of(given: Columns, n_units: int) -> Array | None:
     """
     if not given.width:
         return np.zeros(len(given), np.intp)
-    for column in given.values.T[(given.values % 1).any(axis=0)]:
+    for column in given.values.T[(given.values % 1 > 0).any(axis=0)]:
         if len(np.unique(column)) > _MOST_FRACTIONS:  # rounded, but not discrete
             return None
     cells = row_codes(given.values)

@@ -1,6 +1,7 @@
 """Turn whatever users hold into checked columns, once."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,10 @@ def read_columns(
     elif hasattr(frame, "columns"):
         columns = _read_frame(frame, name, as_labels)
     elif frame is not None or is_categorical(data):
-        columns = _stack([data if frame is None else frame], len(data), name, as_labels)
+        label = getattr(data, "name", None)
+        labels = None if label is None or label == "" else [label]
+        series = [data if frame is None else frame]
+        columns = _stack(series, len(data), name, as_labels, labels)
     else:
         columns = _read_array(data, name, as_labels)
     _check_shape(columns)
@@ -66,7 +70,7 @@ def read_beside(
     return columns
 
 
-def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
+def stacked(samples: tuple[Any, ...], allow_gaps: bool) -> tuple[Any, Columns]:
     """The rows of some samples in one container, and each row's sample as a label."""
     if len(samples) < 2:
         raise ValueError(
@@ -74,38 +78,47 @@ def stacked(samples: tuple[Any, ...]) -> tuple[Any, Array]:
             "own argument, or unpack a list with *."
         )
     names = [f"sample {number}" for number in range(1, len(samples) + 1)]
-    tables = list(map(read_columns, samples, names, strict=True))
+    read = partial(read_columns, allow_gaps=allow_gaps)
+    tables = list(map(read, samples, names, strict=True))
     for table in tables[1:]:
         first = tables[0]
-        is_named = first.labels and table.labels
+        is_named = first.labels and table.labels and first.width > 1
         if table.width != first.width or (is_named and table.labels != first.labels):
             raise ValueError(
                 f"{table.name} must have the columns of {first.name}, in their order: "
                 f"{first.labels or first.width}; got {table.labels or table.width}."
             )
-        if (differs := table.categorical != first.categorical).any():
+        differs = table.categorical != first.categorical
+        # A column of nothing but missing values has no type.
+        for each in (table, first) if differs.any() else ():
+            differs &= ~np.isnan(each.dense()).all(axis=0)
+        if differs.any():
             raise ValueError(
                 f"{table.describe(int(differs.argmax()))} and the same column of "
                 f"{first.name} must both hold numbers, or both categories."
             )
-    groups = np.repeat(names, list(map(len, tables)))
+    codes = np.arange(len(tables)).repeat(list(map(len, tables)))
+    groups = Columns.of_codes(codes, "the sample", list(range(1, len(tables) + 1)))
     if all(sparse.issparse(table.values) for table in tables):
         return sparse.vstack([table.values for table in tables]), groups
     values = np.vstack([table.dense() for table in tables])
     # Each sample has coded its levels alone, so they are read again together.
-    categorical = tables[0].categorical.copy()
+    categorical = np.any([table.categorical for table in tables], axis=0)
+    levels = list(tables[0].levels or [None] * len(categorical))
     for column in np.flatnonzero(
         np.any([t.categorical | t.dual for t in tables], 0)
     ).tolist():
         cells = [_cells(sample, column) for sample in samples]
-        codes = read_cells(np.concatenate(cells, dtype=object), True, "X").values
+        codes, _, labels = read_cells(np.concatenate(cells, dtype=object), True, "X")
         warn_if_respelt(cells, replace(tables[0], name="the samples").describe(column))
-        both = np.column_stack([codes, values[:, column]])
+        both = np.nan_to_num(np.column_stack([codes, values[:, column]]), nan=-1)
         n_levels = (len(np.unique(each, axis=0)) for each in (both, *both.T))
         # An order stands only if all the samples agree on it.
         if categorical[column] or len(set(n_levels)) > 1:
-            values[:, column], categorical[column] = codes, True
-    return Columns(values, categorical, "X", tables[0].labels), groups
+            values[:, column], categorical[column], levels[column] = codes, True, labels
+    # Series may be named after their samples.
+    labels = tables[0].labels if tables[-1].labels in (tables[0].labels, None) else None
+    return Columns(values, categorical, "X", labels, None, levels), groups
 
 
 def _cells(data: Any, column: int) -> Array:
@@ -156,9 +169,10 @@ def _stack(
     series: list[Any], n: int, name: str, as_labels: bool, labels: Any = None
 ) -> Columns:
     values = np.empty((n, len(series)), order="F")
-    columns = Columns(
-        values, np.zeros(len(series), bool), name, labels, np.empty(len(series), object)
-    )
+    kinds = np.empty(len(series), object)
+    every_level: list[Any] = [None] * len(series)
+    categorical = np.zeros(len(series), bool)
+    columns = Columns(values, categorical, name, labels, kinds, every_level)
     for position, column in enumerate(series):
         if (levels := ordered_levels(column)) is None:
             cells = column_values(column)
@@ -168,11 +182,10 @@ def _stack(
             read = read_cells(cells, is_declared, columns.describe(position))
         else:
             codes = {level: code for code, level in enumerate(levels)}
-            read = Cells(
-                np.array([codes.get(cell, np.nan) for cell in column]), ORDERED
-            )
-        values[:, position], columns.kinds[position] = read
-        columns.categorical[position] = read.kind in ("category", DIGITS)
+            numbers = np.array([codes.get(cell, np.nan) for cell in column])
+            read = Cells(numbers, ORDERED, levels)
+        values[:, position], kinds[position], every_level[position] = read
+        categorical[position] = read.kind in ("category", DIGITS)
     return columns
 
 
@@ -202,7 +215,8 @@ def _checked_finite(columns: Columns, allow_gaps: bool, is_ranked: bool) -> Colu
     )
     if not allow_gaps:
         gaps = "NaN (a missing value, or text among numbers)"
-        faults += [(gaps, np.isnan(stored), "Drop or fill those rows")]
+        cure = "Drop or fill those rows; tests and the selector take nan_policy='omit'"
+        faults += [(gaps, np.isnan(stored), cure)]
     for fault, marks, cure in faults:
         if marks.any():
             if sparse.issparse(values):

@@ -1,13 +1,16 @@
 """Reading two series, and pairing them by date."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array
+from .._utils.checks import check_choice
 from .calendar import Calendar, time_index
 from .columns import Columns
+from .missing import NAN_POLICIES, complete_rows
 from .study import Study
 
 _FEWEST_COMMON_TIMES = 20
@@ -28,11 +31,27 @@ class Series:
         return Series(self.table.take_rows(rows), self.calendar.take(rows))
 
 
-def read_series(X: Any, y: Any, max_lag: int) -> list[Series]:
-    """By date if both have a time index, and otherwise by position."""
+def read_series(
+    X: Any, y: Any, max_lag: int, nan_policy: str
+) -> tuple[list[Series], int]:
+    """By date if both have a time index, and otherwise by position. And how many steps
+    lost a row to ``nan_policy="omit"``: each series keeps its own complete rows."""
+    check_choice("nan_policy", nan_policy, NAN_POLICIES)
+    pair = _paired(X, y, max_lag, "value" if nan_policy == "omit" else nan_policy)
+    if nan_policy != "omit":
+        return pair, 0
+    masks = [complete_rows([each.table], len(each)) for each in pair]
+    both = list(zip(pair, masks, strict=True))
+    lost = np.union1d(*(each.calendar.steps[~is_kept] for each, is_kept in both))
+    pair = [each.take_rows(np.flatnonzero(is_kept)) for each, is_kept in both]
+    return _overlapping(pair, max_lag), len(lost)
+
+
+def _paired(X: Any, y: Any, max_lag: int, nan_policy: str) -> list[Series]:
+    read = partial(Study.read, assume="series", nan_policy=nan_policy)
     if time_index(X) is None or time_index(y) is None:
-        return series_of(Study.read({"X": X, "y": y}, assume="series"), max_lag)
-    studies = [Study.read(one, assume="series") for one in ({"X": X}, {"y": y})]
+        return series_of(read({"X": X, "y": y}), max_lag)
+    studies = [read(one) for one in ({"X": X}, {"y": y})]
     indexes = _comparable(*(_checked(study.time) for study in studies))
     _check_overlap(*indexes)
     everything = indexes[0].append(indexes[1]).unique().sort_values()

@@ -8,12 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from .._utils.arrays import Array
-from .blocks import check_permutable, is_constant_within, read_blocks
+from .._utils.checks import check_choice
+from .blocks import block_codes, check_permutable, is_constant_within, read_labels
 from .calendar import time_index
 from .columns import Columns
 from .dependent_rows import check_exchangeable
 from .given import cells_of, read_given
 from .indexes import PANEL_RECIPE, check_same_order, read_panel
+from .missing import NAN_POLICIES, complete_rows, with_missing_flags
 from .readers import read_beside, read_columns
 from .repeats import warn_if_repeated
 from .survey import Survey
@@ -37,6 +39,7 @@ class Study:
     # The caller's rows that are kept, and ``given`` as the caller passed it.
     rows: Array | slice = field(default_factory=lambda: slice(None))
     given_as_passed: Any = None
+    n_omitted: int = 0  # of the caller's rows, for their missing values
 
     @classmethod
     def read(
@@ -50,24 +53,45 @@ class Study:
         permute: str | None = None,
         assume: Assumption = "independent",
         regression: Regression | None = None,
+        nan_policy: str = "raise",
         allow_gaps: bool = False,
         is_ranked: bool = False,
         trust_order: bool = False,
     ) -> Study:
         """Read the caller's arguments, drop rows without weight, and run every guard.
 
-        ``variables`` maps the arguments' names to their data; only the first may have
-        missing values, with ``allow_gaps``. ``permute`` is how a test exchanges blocks.
-        ``is_ranked`` admits infinities, and ``trust_order`` only warns of indexes in
-        different orders. ``assume`` and ``regression`` are those of ``check_rows``.
+        ``variables`` maps the arguments' names to their data. With ``allow_gaps``, the
+        first keeps its missing values for the caller to deal with, and the second is a
+        target that cannot take them as values. ``permute`` is how a test exchanges
+        blocks, which a discrete ``given`` then joins. ``is_ranked`` admits infinities,
+        and ``trust_order`` only warns of indexes in different orders. ``assume`` and
+        ``regression`` are those of ``check_rows``.
         """
+        check_choice("nan_policy", nan_policy, NAN_POLICIES)
+        omits, takes_gaps = nan_policy == "omit", nan_policy != "raise"
         (name, data), *others = variables.items()
-        first = read_columns(data, name, allow_gaps=allow_gaps, is_ranked=is_ranked)
+        first = read_columns(
+            data, name, allow_gaps=allow_gaps or takes_gaps, is_ranked=is_ranked
+        )
+        beside = {"allow_gaps": omits if allow_gaps else takes_gaps}
         tables = [
-            read_beside(each, name, first, is_ranked=is_ranked) for name, each in others
+            read_beside(each, name, first, is_ranked=is_ranked, **beside)
+            for name, each in others
         ]
-        covariates, codes = read_given(given, first), read_blocks(blocks, first)
-        survey, rows = Survey.read(sample_weight, groups, first)
+        covariates = read_given(given, first, takes_gaps)
+        covariates = covariates if omits else with_missing_flags(covariates)[0]
+        sites = read_labels(blocks, "blocks", first, takes_gaps)
+        # A missing cluster or weight cannot be a value.
+        clusters, weights = read_labels(groups, "groups", first, omits), None
+        if sample_weight is not None:
+            weights = read_beside(
+                sample_weight, "sample_weight", first, allow_gaps=omits
+            )
+        is_kept = np.ones(len(first), bool)
+        if omits:
+            every = (first, *tables, covariates, sites, clusters, weights)[allow_gaps:]
+            is_kept = complete_rows([t for t in every if t is not None], len(first))
+        survey, rows = Survey.of(weights, clusters, is_kept)
         containers = dict(
             variables,
             given=given,
@@ -81,13 +105,16 @@ class Study:
             (first, *tables),
             covariates,
             survey,
-            codes,
+            None if sites is None else block_codes(sites),
             time,
             panel,
             given_as_passed=given,
+            n_omitted=int(np.count_nonzero(~is_kept)),
         )
         if isinstance(rows, np.ndarray):
             study = study._with_rows(rows, survey)
+        if permute is not None and covariates.width:
+            study = study._with_cells_as_blocks()
         if permute is not None and study.blocks is not None:
             check_permutable(study.tables, study.blocks, permute)
         if permute != "whole" or blocks is None:
@@ -142,13 +169,23 @@ class Study:
         if self.blocks is None:
             return self
         given = self.given.beside(Columns.of_codes(self.blocks))
+        if self.given.labels or not self.given.width:
+            given = replace(given, labels=[*(self.given.labels or []), "blocks"])
         return replace(self, given=given, blocks=None)
+
+    def _with_cells_as_blocks(self) -> Study:
+        if self.cells is None:
+            raise ValueError(
+                "This test permutes within the cells of given, which must be discrete, "
+                "with several rows in each. ConditionalTest takes any given."
+            )
+        return replace(self, given=self.given.take([]), blocks=self.cells)
 
     def for_screening(self) -> Study:
         """With a wholly discrete ``given`` as blocks, which need no regression."""
         study, name = self, "combination of given" if self.given.width else "block"
         if self.given.width and self.cells is not None:
-            study = replace(self, given=self.given.take([]), blocks=self.cells)
+            study = self._with_cells_as_blocks()
         if study.blocks is not None and is_constant_within(study.blocks, self.target):
             raise ValueError(
                 f"y is constant within every {name}, so no column can explain it "
@@ -162,19 +199,11 @@ class Study:
 
     def complete(self) -> Study:
         """With only the rows in which no variable, and nothing given, is missing."""
-        tables = (*self.tables, self.given)
-        is_missing = np.hstack([np.isnan(table.dense()) for table in tables])
-        rows = np.flatnonzero(~is_missing.any(axis=1))
-        if len(rows) == self.survey.n:
+        is_complete = complete_rows((*self.tables, self.given), self.survey.n)
+        if is_complete.all():
             return self
-        if len(rows) < 2:
-            names = [t.describe(c) for t in tables for c in range(t.width)]
-            raise ValueError(
-                f"Only {len(rows)} of the {self.survey.n} rows have no missing value. "
-                f"Drop or fill {names[is_missing.sum(axis=0).argmax()]}, which has the "
-                "most."
-            )
-        return self.take_rows(rows)
+        n_omitted = self.n_omitted + int(np.count_nonzero(~is_complete))
+        return replace(self.take_rows(np.flatnonzero(is_complete)), n_omitted=n_omitted)
 
     def take_rows(self, rows: Array) -> Study:
         return self._with_rows(rows, self.survey.take_rows(rows))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +10,6 @@ from .._utils.arrays import Array
 from .blocks import summing_matrix
 from .columns import Columns
 from .encoding import ranks, row_codes
-from .readers import read_beside
 
 _FEWEST_CLUSTERS = 2
 # No cluster counts for more than one in so many, or for twice its share among a few.
@@ -25,30 +23,26 @@ class Survey:
     clusters: Array | None = None  # codes from 0
 
     @classmethod
-    def read(
-        cls, sample_weight: Any, groups: Any, other_columns: Columns
+    def of(
+        cls, sample_weight: Columns | None, groups: Columns | None, is_kept: Array
     ) -> tuple[Survey, Array | slice]:
-        """The survey, and the rows that it keeps: those with any weight."""
-        n, weights, clusters = len(other_columns), None, None
-        rows: Array | slice = slice(None)
+        """The survey of the rows in a mask that have any weight, and those rows."""
+        weights = clusters = None
         if sample_weight is not None:
-            column = read_beside(sample_weight, "sample_weight", other_columns)
-            weights = _checked_weights(column)
-            if not weights.all():
-                rows = np.flatnonzero(weights)
-            weights = weights[rows] / weights.max()
-            n = len(weights)
+            weights = _checked_weights(sample_weight, is_kept)
+            is_kept = weights > 0
+            weights = weights[is_kept] / weights.max()
             weights = weights / weights.mean() if weights.min() < 1 else None
+        n, rows = int(is_kept.sum()), np.flatnonzero(is_kept)
         if groups is not None:
-            labels = read_beside(groups, "groups", other_columns, as_labels=True)
-            clusters = row_codes(labels.values[rows])
+            clusters = row_codes(groups.values[rows])
             if clusters.max() + 1 < _FEWEST_CLUSTERS:
                 raise ValueError(
                     "groups puts every row in one cluster, which leaves nothing to "
                     "compare. Pass the subject or sampling unit of each row."
                 )
             weights = _capped(weights, clusters)
-        return cls(n, weights, clusters), rows
+        return cls(n, weights, clusters), slice(None) if is_kept.all() else rows
 
     def take_rows(self, rows: Array) -> Survey:
         weights, clusters = self.weights, self.clusters
@@ -156,10 +150,10 @@ def _capped(weights: Array | None, clusters: Array) -> Array | None:
     return weights / weights.mean()
 
 
-def _checked_weights(column: Columns) -> Array:
+def _checked_weights(column: Columns, is_kept: Array) -> Array:
     if column.width != 1 or column.categorical.any():
         raise ValueError("sample_weight must hold one number for each row.")
-    weights = column.dense()[:, 0]
+    weights = np.where(is_kept, column.dense()[:, 0], 0)
     if weights.min() < 0:
         raise ValueError(
             f"sample_weight must not be negative; got {weights.min():g}. Pass each "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._effect.features import Features
 from .._input.survey import Survey
 from .._utils.arrays import Array
 from .basis import Basis
@@ -28,6 +29,9 @@ class Side:
         if len(determined):
             batches = [b.take(~np.isin(b.columns, determined)) for b in batches]
         return cls([b for b in batches if len(b.columns)], determined, errors)
+
+    def features(self, view: str) -> Features:
+        return Features.joined([batch.features(view) for batch in self.batches])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ def adjust(
     studentised, scales = list(map(np.copy, errors)), means.residual_spreads()
     for side, each in zip(sides, studentised, strict=True):
         each[:, side.untied] /= scales[:, None]
-    sizes = list(map(Coordinates.log_sizes, sides, studentised, strict=False))
+    sizes = list(map(Coordinates.log_sizes, sides, studentised, strict=True))
     spreads, both = _for_views(means, fit.links, sizes)
     results = []
     for side, left, even, logs in zip(sides, errors, studentised, sizes, strict=True):

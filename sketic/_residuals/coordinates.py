@@ -7,7 +7,7 @@ shape    Those, and two waves along the residual's ranks
 fine     Those, and four more waves
 bends    Three waves along the ranks of the column itself
 waves    Eight such waves
-effect   The features of HSIC's kernel on the residual's ranks
+effect   The effect size's features of the residual's ranks
 =======  =============================================================================
 
 A column with many ties keeps its own ranks: the order of the residuals among its ties
@@ -21,16 +21,24 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from .._effect.features import (
+    LEVEL,
+    N_COSINES,
+    TREND,
+    Features,
+    flagged_levels,
+    kernel_modes,
+    level_height,
+)
 from .._input.columns import Columns
 from .._input.encoding import dense_indicators, fill_gaps, n_indicators, pool_levels
 from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array
-from .._views.shapes import cosines, kernel_modes, tamed, to_unit
+from .._views.shapes import cosines, tamed, to_unit
 
 Residuals = Callable[[Array], Array]
 
-_N_WAVES = 8
 _MOST_GUIDES = 4  # targets of a side that the regression follows one by one
 _WIDEST_SPREAD = 2.5  # as a normal score; further out one row would count for too many
 # Of a feature's variance. With less left it is mostly error, and is not scaled up.
@@ -43,10 +51,29 @@ class Batch:
 
     columns: Array
     views: dict[str, Array]
+    # Of flags, as (columns, features): the value that each marks, as in ``Features``;
+    # infinity for a number of two values, whose flag is its trend.
+    levels: Array | None = None
 
     def take(self, picked: Array | slice) -> Batch:
         views = {name: view[picked] for name, view in self.views.items()}
-        return Batch(self.columns[picked], views)
+        levels = None if self.levels is None else self.levels[picked]
+        return Batch(self.columns[picked], views, levels)
+
+    def features(self, name: str) -> Features:
+        """One view, with what each of its features shows. Flags have their trend for
+        any view that they lack."""
+        view = self.views.get(name, self.views["trend"])
+        count, size, n = view.shape
+        levels = np.zeros(count * size) if self.levels is None else self.levels.ravel()
+        if self.levels is not None:
+            shapes = np.where(np.isinf(levels), TREND, LEVEL)
+        else:
+            shapes = np.tile(TREND + (name == "spread") + np.arange(size), count)
+        values = view.reshape(-1, n)
+        if self.levels is None and name in ("bends", "waves"):  # the first cosine falls
+            values = np.where(shapes[:, None] == TREND, -values, values)
+        return Features(values, self.columns.repeat(size), shapes, levels)
 
 
 class Coordinates:
@@ -68,6 +95,8 @@ class Coordinates:
         varies = flags.sum(axis=0) < len(table)
         self.owners = np.append(self.numeric, owners[varies])
         self.targets = np.hstack([scores, flags[:, varies]])
+        levels = flagged_levels(table, flags[:, varies], owners[varies])
+        self._levels = np.append(np.full(len(self.numeric), np.inf), levels)
         self.variances = survey.mean((self.targets - survey.mean(self.targets)) ** 2)
         ordered = np.sort(values.T)
         reach = max(int(len(values) * shortest_run + 1e-9), 1)
@@ -188,20 +217,30 @@ class Coordinates:
             return batches
         flags = residuals(errors[:, is_flag].astype(np.float32)).T
         owners = self.owners[is_flag]
-        sizes = np.bincount(owners)[owners]
+        sizes, heights = np.bincount(owners)[owners], self._heights()[is_flag]
         for size in np.unique(sizes):
             picked = np.flatnonzero(sizes == size)
             picked = picked[np.argsort(owners[picked], kind="stable")]
             view = flags[picked].reshape(-1, size, len(errors))
             # Evened out only in part: scaling rare levels up would make outliers.
             variances = self.survey.mean(view.T**2).T[:, :, None]
-            views = {"effect": _unit_norm(view, variances)}
+            views = {"effect": view * heights[picked].reshape(-1, size, 1)}
             views["trend"] = view / np.sqrt(
                 variances + variances.mean(1)[:, None] + 1e-9
             )
             views["trend"] *= np.float32(2**0.5)
-            batches.append(Batch(owners[picked[::size]], views))
+            levels = self._levels[is_flag][picked].reshape(-1, size)
+            batches.append(Batch(owners[picked[::size]], views, levels))
         return batches
+
+    def _heights(self) -> Array:
+        """What takes each target that is a flag to the effect size's scale."""
+        heights = np.full(len(self.owners), level_height(kernel_modes()))
+        # A number of two values stands for two levels. It has been standardised, and
+        # its ranks differ by a half.
+        flags = np.flatnonzero(self.is_flag)
+        heights[flags] *= 2**1.5 * np.nanstd(self.places[:, flags], axis=0)
+        return heights
 
     def _views(self, picked: Array, errors: Array, residuals: Residuals) -> dict:
         gaps = self.gaps[:, picked]
@@ -212,18 +251,18 @@ class Coordinates:
             np.where(gaps, np.nan, errors)[:, ~is_tied]
         )
         scores = np.where(is_tied, self.targets[:, picked], ndtri(places)).T
-        features = np.empty((2 + 2 * _N_WAVES, *scores.shape), np.float32)
+        features = np.empty((2 + 2 * N_COSINES, *scores.shape), np.float32)
         features[0] = np.where(is_tied, errors, scores.T).T
         features[1] = np.minimum(np.abs(scores), _WIDEST_SPREAD) ** 2 / 1.3
-        for start, ranked in ((2, places), (2 + _N_WAVES, own)):
-            waves = features[start : start + _N_WAVES]
-            cosines(np.ascontiguousarray(ranked.T, np.float32), _N_WAVES, waves)
+        for start, ranked in ((2, places), (2 + N_COSINES, own)):
+            waves = features[start : start + N_COSINES]
+            cosines(np.ascontiguousarray(ranked.T, np.float32), N_COSINES, waves)
         features[:, gaps.T] = 0
         features[1][gaps.T] = 0.75  # its mean
         flat = features.reshape(-1, len(own)).T
         features = residuals(flat).T.reshape(features.shape).swapaxes(0, 1)
-        fine = self._whitened(features[:, np.r_[:2, 4 : 2 + _N_WAVES]])
-        waves = self._whitened(features[:, 2 + _N_WAVES :])
+        fine = self._whitened(features[:, np.r_[:2, 4 : 2 + N_COSINES]])
+        waves = self._whitened(features[:, 2 + N_COSINES :])
         return {
             "trend": fine[:, :1],
             "spread": fine[:, 1:2],
@@ -231,7 +270,7 @@ class Coordinates:
             "fine": fine,
             "bends": waves[:, :3],
             "waves": waves,
-            "effect": kernel_modes(_N_WAVES) @ features[:, 2 : 2 + _N_WAVES],
+            "effect": kernel_modes() @ features[:, 2 : 2 + N_COSINES],
         }
 
     def _whitened(self, features: Array) -> Array:
@@ -246,7 +285,3 @@ def log_magnitudes(errors: Array, survey: Survey) -> Array:
     """``log(|error| + a fifth of its mean)``, whose regression gives the spread."""
     sizes = np.abs(errors)
     return np.log(sizes + 0.2 * survey.mean(sizes) + 1e-30)
-
-
-def _unit_norm(view: Array, variances: Array) -> Array:
-    return view / np.sqrt(variances.sum(axis=1, keepdims=True) + 1e-9)

@@ -1,4 +1,4 @@
-"""One p-value from many pairs of views of residuals, and their effect size."""
+"""One p-value from many pairs of views of residuals."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._etic.effect_size import Estimate, less_chance
-from .._input.survey import Survey
 from .._utils import limits
 from .._utils.arrays import Array
+from .._views.shapes import leading
 from .._views.view_pairs import Pair
 from .adjusted import Adjusted
 from .coordinates import Batch
@@ -49,20 +48,12 @@ def _with_turning(views: Views, modifiers: Array | None) -> Views:
     return views | {"turning": (trend[:, None] * modifiers).reshape(-1, trend.shape[1])}
 
 
-def whole_views(batches: list[Batch], names: Any = None) -> Views:
-    names = names or dict.fromkeys(name for batch in batches for name in batch.views)
+def whole_views(batches: list[Batch]) -> Views:
+    names = dict.fromkeys(name for batch in batches for name in batch.views)
     return {
         name: np.vstack([view for b in batches for view in b.views.get(name, ())])
         for name in names
     }
-
-
-def leading(features: Array, most: int) -> Array:
-    """The first principal components, along the last axis but one."""
-    if features.shape[-2] <= most:
-        return features
-    axes = np.linalg.eigh((features @ features.mT).astype(float))[1][..., -most:]
-    return axes.mT.astype(np.float32) @ features
 
 
 def _fitted(x: Array, y: Array) -> tuple[Array, Array]:
@@ -185,30 +176,3 @@ def compared(adjusted: Adjusted) -> Comparison | None:
 
 def _turned(pair: Pair, way: int) -> Any:
     return pair if "turning" in pair else pair[::way]
-
-
-class Effect(NamedTuple):
-    """Normalised HSIC between the ranks of the residuals."""
-
-    size: float = 0.0
-    chance: float = 0.0
-    estimate: Estimate = Estimate()
-
-
-def effects(
-    x: list[Batch], y: list[Batch], multiply: Multiply, survey: Survey
-) -> list[Effect]:
-    """One for each lag."""
-    first, second = (whole_views(side, ["effect"])["effect"] for side in (x, y))
-    first, second = _fitted(first[None], second)
-    sums, covariances = (each[0] for each in multiply(first, second))
-    grams = (survey.weighted(each.T, 1).T @ each.T for each in (first[0], second))
-    norm = np.prod([np.linalg.norm(gram.astype(float)) for gram in grams]) + 1e-30
-    results = []
-    for total, covariance in zip(sums / norm**0.5, covariances / norm, strict=True):
-        size, chance = np.minimum([total @ total, covariance.trace()], 1).tolist()
-        value = float(less_chance(size, chance))
-        variance = 4 * (total @ covariance @ total) * (1 - value) ** 2
-        estimate = Estimate(value, 2 * float(np.square(covariance).sum()), variance)
-        results.append(Effect(size, chance, estimate))
-    return results

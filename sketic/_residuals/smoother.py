@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
@@ -144,8 +144,8 @@ class Smoother:
         noises = noises * self.design_effects(shared)
         sizes = np.add.reduceat(self._products(targets) ** 2 / noises, starts)
         traces = np.add.reduceat(self.gram.diagonal(), starts)
-        squares = np.add.reduceat(np.add.reduceat(self.gram**2, starts), starts, 1)
-        squares = squares.diagonal() + 1e-30
+        blocks = np.add.reduceat(np.add.reduceat(self.gram**2, starts), starts, 1)
+        squares = blocks.diagonal() + 1e-30
         excess = (sizes - traces[:, None]) / np.sqrt(2 * squares)[:, None]
         excess = _of_neediest_side(excess, counts) - _LEAST_Z_TO_START
         return self.with_variances((excess * np.sqrt(2 / squares)).clip(*_VARIANCES))
@@ -170,7 +170,7 @@ class Smoother:
         # Design effects: unequal weights and clusters carry less information.
         of_weights = survey.weighted(squares, 1).sum(axis=0) / totals + 1e-30
         of_clusters = np.ones(products.shape)
-        n_free = survey.n - self.effects.n_levels
+        n_free: Array | int = survey.n - self.effects.n_levels
         if survey.clusters is not None:
             shared = survey.intraclass_correlations(self.residuals(np.hstack(sides)))
             of_clusters = self.design_effects(shared)
@@ -228,7 +228,7 @@ class Smoother:
     def shrinkage(self, n_passes: int) -> Array:
         """How much of a row's own value this many regressions take, in turn."""
         rates, axes = np.linalg.eigh(self.root @ self.gram @ self.root.T)
-        gains = sum((1 - rates.clip(0, 1)) ** power for power in range(n_passes))
+        gains: Any = sum((1 - rates.clip(0, 1)) ** power for power in range(n_passes))
         return self._leverage(np.sqrt(gains)[:, None] * axes.T @ self.root)
 
     def _leverage(self, root: Array) -> Array:

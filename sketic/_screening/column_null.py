@@ -19,6 +19,7 @@ from .._null.sampling import SampledNull, draw_until_settled, n_reaching
 from .._utils import limits
 from .._utils.arrays import Array
 from .._utils.parallel import Workers
+from .levels import LevelSums
 from .patterns import Pattern, RawPattern, Sampler, simulate
 
 _TIE = 1e-3  # relative; ten times the solver's error, so that no tie is missed
@@ -172,7 +173,8 @@ class ColumnNull(SampledNull):
             own = owners[:1] if len(patterns) == 1 else owners
             x = Profile.stack([patterns[place].profile for place in own])
             y = self.sampler.profile
-        if self.sampler.target.blocks is None and not self.is_raw:
+        has_spectrum = not self.is_raw or isinstance(patterns[0].criterion, LevelSums)
+        if self.sampler.target.blocks is None and has_spectrum:
             null = Asymptotic(n, x, y, SecondOrder.null_weights)
             value = np.minimum(null.law.mean + z * null.law.spread, (n - 1) * observed)
             return null.log_pvalue(value) * varies

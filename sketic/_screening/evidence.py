@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._effect.links import Links
 from .._null.asymptotic import pvalue_from_log
 from .._utils.arrays import Array
 
-# As -log10 p. Between these the score passes from the p-value to the effect size.
+# As -log10 p. Between these the score passes from the p-value to ``explained``.
 SIGNIFICANT, _CLEARLY_SIGNIFICANT = 4.0, 8.0
 
 
@@ -18,9 +19,12 @@ class Evidence:
 
     statistics: Array
     log_pvalues: Array
-    effects: Array
-    chi_squares: Array  # what a plain number with this effect would reach
+    explained: Array  # the share of the target
+    chi_squares: Array  # what a plain number that explains this much would reach
     varies: Array
+    # These two are for a report, and are filled in only where one is wanted.
+    effect_sizes: Array
+    directions: Array
     converged: bool = True
     n_iter: int = 1
     # If the rest is of series, what the same columns say as independent rows.
@@ -28,17 +32,20 @@ class Evidence:
 
     @classmethod
     def blank(cls, *shape: int) -> Evidence:
-        statistics, logs, effects, squares = np.zeros((4, *shape))
-        return cls(statistics, logs, effects, squares, np.zeros(shape, bool))
+        statistics, logs, explained, squares, sizes = np.zeros((5, *shape))
+        varies, words = np.zeros(shape, bool), np.full(shape, "", object)
+        return cls(statistics, logs, explained, squares, varies, sizes, words)
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
         return (
             self.statistics,
             self.log_pvalues,
-            self.effects,
+            self.explained,
             self.chi_squares,
             self.varies,
+            self.effect_sizes,
+            self.directions,
         )
 
     def put(self, places: Any, other: Evidence) -> None:
@@ -46,6 +53,10 @@ class Evidence:
             own[places] = theirs
         self.converged &= other.converged
         self.n_iter = max(self.n_iter, other.n_iter)
+
+    def describe(self, links: Links) -> None:
+        self.effect_sizes = links.effect_sizes()
+        self.directions = links.directions(self.explained)
 
     @property
     def significance(self) -> Array:

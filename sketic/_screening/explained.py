@@ -1,8 +1,8 @@
-"""Screening's effect size: the share of a target that a column explains.
+"""What ranks clear columns: the share of a target that a column explains.
 
 It is an adjusted R squared, in which the target stands for its kernel's features and
-the column for any smooth function of its ranks, or of its levels. Unlike normalised
-ETIC it does not fall as a column gains levels.
+the column for any smooth function of its ranks, or of its levels. Unlike the effect
+size it does not fall as a column gains levels.
 """
 
 from dataclasses import dataclass

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from .._etic.criteria import Values
 from .._etic.effect_size import less_chance
+from .._null.asymptotic import Profile, level_step
 from .._utils import limits
 from .._utils.arrays import Array, slices
 from .expansion import Expansion
@@ -40,10 +41,12 @@ class LevelSums:
         return Values(np.concatenate(results), True)
 
     @property
-    def skew(self) -> float:
-        """As ``Profile`` has it."""
+    def profile(self) -> Profile:
+        """What the asymptotic null needs to know of the levels."""
         heights, pairs = self.rates / self.shares, self.shares**2 - self.shares / self.n
-        return float(pairs @ heights**3 / max(pairs @ heights**2, 1e-30) ** 1.5)
+        skew = pairs @ heights**3 / max(pairs @ heights**2, 1e-30) ** 1.5
+        spectrum = -np.sort(-self.rates)[None]
+        return Profile(spectrum, np.array([skew]), level_step(self.shares[None]))
 
     def explained(self) -> float:
         sums = self._sums @ self.target.by_row[:-1] * self.target.explained.scales

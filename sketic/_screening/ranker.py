@@ -169,6 +169,7 @@ class Ranker:
             kind == _FIXED_RULE,
             scales is None,
             self._kernels(nodes, flat, None if scales is None else scales[picked]),
+            np.where(nodes.is_gap, np.nan, nodes.places),
             codes,
             nodes.run_codes,
             counts,

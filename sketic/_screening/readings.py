@@ -1,11 +1,13 @@
 """The ways to read a target or a column. Each takes a share of the level."""
 
+import warnings
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from .._effect.links import level_name
 from .._input.columns import Columns
 from .._input.targets import read_target
 from .._utils import limits
@@ -30,6 +32,14 @@ class Reading(NamedTuple):
     def is_classes(self) -> bool:
         return bool(self.column.categorical[0])
 
+    def on_rows(self, is_kept: Array) -> Reading:
+        """For a study of only the rows in this mask."""
+        if self.rows is None:
+            return self._replace(column=self.column.take_rows(np.flatnonzero(is_kept)))
+        stays = np.flatnonzero(is_kept[self.rows])
+        rows = (np.cumsum(is_kept) - 1)[self.rows[stays]]
+        return self._replace(column=self.column.take_rows(stays), rows=rows)
+
 
 def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
     """For each column in turn, the likelier reading first."""
@@ -43,8 +53,13 @@ def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
                 as_classes = 0.5
             elif not (y.categorical[owner] or (distinct % 1).any()):
                 as_classes = 0.5 * _share_of_classes(len(distinct), len(values))
+                if not as_classes:
+                    _warn_if_codes(y.describe(owner), distinct, counts)
         number = Columns.of_numbers(values, y.name)
-        own = [Reading(owner, Columns.of_codes(codes, y.name), as_classes)]
+        names = (
+            [level_name(y, owner, value) for value in distinct] if as_classes else []
+        )
+        own = [Reading(owner, Columns.of_codes(codes, y.name, names), as_classes)]
         rows = np.flatnonzero(codes != counts.argmax())
         apart = SECOND_SHARE * bool(
             _is_inflated(len(values), len(rows), len(distinct) - 1)
@@ -60,12 +75,30 @@ def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
     return readings
 
 
+def _warn_if_codes(name: str, distinct: Array, counts: Array) -> None:
+    """Whole numbers with too many values to be tried as classes may still be those.
+
+    Counts and measurements thin out into gaps at their ends, and codes do not. Unless
+    these start at 0 or 1, they must also be about equally frequent.
+    """
+    is_unbroken = distinct[-1] - distinct[0] + 1 == len(distinct)
+    is_even = counts.var() < counts.mean() / 2
+    if is_unbroken and counts.mean() >= 2 and (distinct[0] in (0, 1) or is_even):
+        warnings.warn(
+            f"{name} holds {len(distinct)} consecutive whole numbers, which are read "
+            "as amounts. If they are the codes of classes, pass target='classes'. If "
+            "not, target='continuous' ends this warning.",
+            UserWarning,
+            stacklevel=6,
+        )
+
+
 def _share_of_classes(count: int, n: int) -> float:
     """It fades, so that no row more or less changes much."""
     return float(np.clip(3 - 2 * count / min(2 * n**0.5, _MOST_WHOLE_CLASSES), 0, 1))
 
 
-def _is_inflated(n: int, n_rows: Array | int, n_values: Array | int) -> Array:
+def _is_inflated(n: int, n_rows: Array | int, n_values: Array | int) -> Any:
     """From the numbers of rows and values besides the commonest."""
     has_enough = np.logical_and(
         n_rows >= _FEWEST_OTHER_ROWS, n_values >= _FEWEST_OTHER_VALUES

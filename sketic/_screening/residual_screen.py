@@ -1,14 +1,17 @@
 """Every column against a target, given Z: the conditional test in batches."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from .._effect.links import Links
+from .._effect.size import by_chance
 from .._etic.effect_size import less_chance
 from .._input.columns import Columns
 from .._input.survey import Survey
-from .._residuals.adjusted import Adjusted, adjust
+from .._residuals.adjusted import Adjusted, Side, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Batch, Coordinates
 from .._residuals.placebo import Placebo, warn_shared_pattern
@@ -41,7 +44,7 @@ _PAIRS = [
 ]
 _COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk retunes the fit
 _FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
-_SPREAD_SHARE = 0.2  # of a number's effect size, about as in plain screening
+_SPREAD_SHARE = 0.2  # of what a number explains, about as in plain screening
 
 
 @one_blas_thread()
@@ -53,10 +56,12 @@ def screen_residuals(
     level: float | None = None,
     fit: Fit | None = None,
     has_placebo: bool = True,
+    will_describe: bool = False,
 ) -> Evidence:
     """``target`` is one column. With a ``level``, only the column that is best by
     ``merits`` is sure to have a valid p-value: the others' may be too small.
-    ``fit`` and ``has_placebo`` are those of ``adjust``."""
+    ``fit`` and ``has_placebo`` are those of ``adjust``, and ``will_describe`` adds
+    effect sizes and directions."""
     cells = np.clip(
         _COLUMNS_PER_FIT * len(table),
         limits.BATCH_ELEMENTS / 2,
@@ -74,7 +79,7 @@ def screen_residuals(
             basis, [Coordinates(each, basis.survey) for each in (some, target)]
         )
     regression = partial(adjust, basis, fit=fit, has_placebo=has_placebo)
-    shared = target, basis.survey, regression, level
+    shared = target, basis.survey, regression, level, will_describe
     results = workers.map("columns", _screen_chunk, tasks, *shared)
     for chunk, (result, _) in zip(chunks, results, strict=True):
         evidence.put(chunk, result)
@@ -97,6 +102,7 @@ def _screen_chunk(
     survey: Survey,
     regression: Callable[[list[Coordinates]], Adjusted],
     level: float | None,
+    will_describe: bool,
 ) -> tuple[Evidence, Array]:
     """The evidence, and the columns in which a shared pattern may hide an effect."""
     sides = [Coordinates(each, survey) for each in (table, target)]
@@ -107,6 +113,9 @@ def _screen_chunk(
         is_doubtful[: len(placebo.allowances)] = placebo.is_doubtful[:, 0]
     if all(side.batches for side in adjusted.sides):
         _store_evidence(evidence, adjusted, level)
+        if will_describe:
+            (x, y), design = adjusted.sides, (adjusted.survey, adjusted.leverage)
+            evidence.describe(residual_links(table, target, x, y, *design))
     return evidence, is_doubtful
 
 
@@ -114,10 +123,10 @@ def _store_evidence(
     evidence: Evidence, adjusted: Adjusted, level: float | None
 ) -> None:
     batches, of_target = (side.batches for side in adjusted.sides)
-    width, placebo = len(evidence.effects), adjusted.placebo
+    width, placebo = len(evidence.explained), adjusted.placebo
     y = single_views(of_target[0], 0, adjusted.modifiers)
-    store_effects(evidence, batches, y, adjusted.survey, adjusted.leverage)
-    evidence.statistics[:] = evidence.effects
+    store_explained(evidence, batches, y, adjusted.survey, adjusted.leverage)
+    evidence.statistics[:] = evidence.explained
     logs, count = evidence.log_pvalues, _FIRST_CONTENDERS
     # Rough p-values take the rows for independent, so clusters get none.
     if level is None or width <= count or adjusted.survey.clusters is not None:
@@ -135,7 +144,7 @@ def _store_evidence(
         is_rough, count = is_rough & ~wanted, 2 * count
 
 
-def store_effects(
+def store_explained(
     evidence: Evidence,
     batches: list[Batch],
     y: Views,
@@ -143,16 +152,36 @@ def store_effects(
     leverage: Array,
     n_rows: int | None = None,
 ) -> None:
-    """A number with missing values is in two batches, whose effect sizes add: one has
+    """A number with missing values is in two batches, whose shares add: one has
     its values, and one where they are missing. ``n_rows`` is for series, whose survey
     has a row for every step."""
     for batch in batches:
         own = batch.columns
-        effects, n_modes = _explained_shares(batch, y, survey, leverage)
-        evidence.effects[own] = np.minimum(evidence.effects[own] + effects, 1)
+        parts, n_modes = _explained_shares(batch, y, survey, leverage)
+        evidence.explained[own] = np.minimum(evidence.explained[own] + parts, 1)
         evidence.chi_squares[own] = (
-            evidence.effects[own] * n_modes * (n_rows or survey.n)
+            evidence.explained[own] * n_modes * (n_rows or survey.n)
         )
+
+
+def residual_links(
+    table: Columns, target: Columns, x: Side, y: Side, survey: Survey, leverage: Array
+) -> Links:
+    """Between what a regression has left of the columns, and of the target."""
+    of_y = y.features("effect")
+    of_y = replace(of_y, values=survey.weighted(of_y.values.T, 0.5).T)
+    links = Links(table, target, of_y, survey.n - leverage.sum())
+    for batch in x.batches:
+        is_number = np.ones(len(batch.columns), bool)
+        if batch.levels is not None:
+            is_number = np.isinf(batch.levels).all(axis=1)
+        for picked in np.unique(is_number):
+            part = batch.take(is_number == picked)
+            view = survey.weighted(part.views["effect"].T, 0.5).T
+            chance = by_chance(view, of_y.values, survey, leverage)
+            sums = view @ of_y.values.T, view @ view.mT
+            links.add(part.columns, *sums, None if picked else part.levels, chance)
+    return links
 
 
 def store_log_pvalues(

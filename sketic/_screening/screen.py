@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._effect.links import Described, Links
 from .._etic.criteria import Etic, SecondOrder
 from .._etic.marginal.groups import Group
 from .._etic.marginal.kernel import Modes
@@ -41,6 +42,7 @@ class _Screened:
     profile: Profile  # the target's
     evidence: Evidence
     tested: Array  # the statistics that the p-values are of
+    links: Links | None
     waiting: dict[bytes, Waiting] = field(default_factory=dict)  # for their nulls
 
     def add_group(
@@ -53,8 +55,10 @@ class _Screened:
         (modes, profile), columns, n = side, group.columns, group.n
         evidence, target, blocks = self.evidence, self.target.target, self.target.blocks
         means = self.target.means(group, modes)
-        evidence.effects[columns] = self.target.explained.by(means, modes.rates, n)
+        evidence.explained[columns] = self.target.explained.by(means, modes.rates, n)
         evidence.varies[columns] = True
+        if self.links and blocks is None and not group.categorical:
+            self.links.add_group(group)
         if not suits_tables(target.options):
             return
         values = self.target.values(means, modes.rates)
@@ -79,14 +83,16 @@ class _Screened:
         n, blocks = len(codes), self.target.blocks
         value = criterion.values(np.arange(n)[None]).values[0]
         self.tested[column] = evidence.statistics[column] = value
-        evidence.effects[column], evidence.varies[column] = criterion.explained(), True
+        evidence.explained[column], evidence.varies[column] = (
+            criterion.explained(),
+            True,
+        )
         # Without blocks, only the levels' sizes matter to the null.
         sizes = np.bincount(codes) if blocks is None else codes + blocks * n
         if (key := b"levels" + np.sort(sizes).tobytes()) not in self.waiting:
             keys = [codes, self.target.target.group.codes_by_row(0)]
             orders = Orders.plan(scheme_of(n, blocks), keys, 1, seed + zlib.crc32(key))
-            rate, skew = criterion.rates.max(), criterion.skew
-            sides = [Profile(np.array([[rate]]), np.array([skew]), 0.0), self.profile]
+            sides = [criterion.profile, self.profile]
             self.waiting[key] = Waiting(RawPattern(sides, criterion, orders))
         self.waiting[key].columns.append(column)
 
@@ -134,11 +140,18 @@ def _screen_chunk(
     targets: list[tuple[Expansion, Profile]],
     seed: int,
     within: Array | None,
+    described: list[Described | None],
 ) -> list[tuple[Evidence, Array, dict]]:
     results = [
-        _Screened(*target, Evidence.blank(table.width), np.zeros(table.width))
-        for target in targets
+        _Screened(
+            *target,
+            Evidence.blank(table.width),
+            np.zeros(table.width),
+            own and Links(table, *own),
+        )
+        for target, own in zip(targets, described, strict=True)
     ]
+    blocks = targets[0][0].blocks
     unpooled, wide, table = table, _wide_categories(table), pool_levels(table)
     table = table if within is None else aligned(table, within)
     narrow = np.delete(np.arange(table.width), list(wide))
@@ -158,8 +171,14 @@ def _screen_chunk(
                 if target.must_solve:
                     levels = Columns.of_codes(row_codes(unpooled.values[:, [column]]))
                     evidence.statistics[column] = target.solve_alone(levels)
+        if result.links:
+            for column in np.flatnonzero(table.categorical).tolist():
+                result.links.add_category(column, blocks)
+            if blocks is not None:  # the groups hold ranks within them
+                result.links.add_numbers(np.flatnonzero(~table.categorical), blocks)
+            evidence.describe(result.links)
         n_modes = result.target.explained.n_modes
-        evidence.chi_squares = evidence.effects * n_modes * len(table)
+        evidence.chi_squares = evidence.explained * n_modes * len(table)
         evidence.converged, evidence.n_iter = target.converged, target.n_iter
     return [(result.evidence, result.tested, result.waiting) for result in results]
 
@@ -174,13 +193,14 @@ def screen(
     will_solve: bool = False,
     is_aligned: bool = True,
     must_solve: bool = False,
+    will_describe: bool = False,
 ) -> Evidence:
     """One row for each target: a column, with its options.
 
     The statistics are ETIC if ``will_solve`` and there are no blocks, or else its
     second-order term. So are those of columns that are slow to solve, unless
     ``must_solve``. ``is_aligned`` is whether columns are ranked within any blocks, or
-    overall.
+    overall. ``will_describe`` adds their effect sizes and directions.
     """
     within = blocks if is_aligned and y[0][1].is_ranked else None
     evidence = Evidence.blank(len(y), X.width)
@@ -199,7 +219,11 @@ def screen(
     chunks, bandwidth = X.chunks(blocks is not None), y[0][1].variables[0].bandwidth
     ranker = Ranker(len(X), bandwidth, will_solve=will_solve and blocks is None)
     tasks = list(map(X.take, chunks))
-    results = workers.map("columns", _screen_chunk, tasks, ranker, sides, seed, within)
+    described = [
+        Described.of(y[row][0], blocks) if will_describe else None for row in targets
+    ]
+    shared = ranker, sides, seed, within, described
+    results = workers.map("columns", _screen_chunk, tasks, *shared)
     for row, side, parts in zip(
         targets, sides, zip(*results, strict=True), strict=True
     ):

@@ -10,8 +10,9 @@ from .._input.columns import Columns
 from .._input.series import series_of
 from .._input.study import Study
 from .._input.survey import Survey
+from .._residuals.adjusted import Side
 from .._residuals.coordinates import Coordinates
-from .._residuals.residual_pairs import WEIGHTS, Views, single_views
+from .._residuals.residual_pairs import WEIGHTS, single_views
 from .._residuals.series.lag_products import LagProducts
 from .._residuals.series.pair import SeriesPair
 from .._residuals.series.search import Seasons
@@ -21,7 +22,7 @@ from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .evidence import Evidence
-from .residual_screen import store_effects, store_log_pvalues
+from .residual_screen import residual_links, store_explained, store_log_pvalues
 
 _FEWEST_ROWS, _N_LAGS = 20, 24  # in which autocorrelation can show, and that are tried
 # For the target to count as a series. Higher than for a refusal, since independent rows
@@ -63,22 +64,24 @@ def screen_series(study: Study, targets: list[Columns], workers: Workers) -> Evi
         side, past = pair.whitened(1)
         if not side.batches:
             continue
-        y = single_views(side.batches[0], 0, None)
         products = pair.products([pair.seasons.pasts[0], past], 0)
-        results = workers.map("series", _screen_chunk, chunks, pair, y, products)
+        results = workers.map("series", _screen_chunk, chunks, pair, side, products)
         for chunk, result in zip(chunks, results, strict=True):
             evidence.put((place, chunk), result)
+    best = evidence.log_pvalues.argmin(axis=0), np.arange(width)
     return Evidence(
         evidence.statistics[0],
-        (evidence.log_pvalues.min(axis=0) + np.log(len(targets))).clip(max=0),
-        evidence.effects.max(axis=0),
+        (evidence.log_pvalues[best] + np.log(len(targets))).clip(max=0),
+        evidence.explained.max(axis=0),
         evidence.chi_squares.max(axis=0),
         evidence.varies.max(axis=0),
+        evidence.effect_sizes[best],
+        evidence.directions[best],
     )
 
 
 def _screen_chunk(
-    chunk: slice, pair: SeriesPair, y: Views, products: LagProducts
+    chunk: slice, pair: SeriesPair, target: Side, products: LagProducts
 ) -> Evidence:
     """The columns go without a regression on their own levels, which they could not
     share. The target has its own, and only what both fits miss can bias a test."""
@@ -87,8 +90,13 @@ def _screen_chunk(
     side = pair.on_grid(views(past, past.coordinates(table)), 0)
     evidence, survey = Evidence.blank(table.width), Survey(pair.n_steps)
     leverage = np.full(survey.n, past.fit.leverage)
-    store_effects(evidence, side.batches, y, survey, leverage, len(table))
+    y = single_views(target.batches[0], 0, None)
+    store_explained(evidence, side.batches, y, survey, leverage, len(table))
     store_log_pvalues(evidence.log_pvalues, side.batches, y, None, products, WEIGHTS)
+    # A step without a row gives no degree of freedom.
+    unused = np.full(survey.n, 1 - len(table) * (1 - past.fit.leverage) / survey.n)
+    tables = table, pair.sides[1].table
+    evidence.describe(residual_links(*tables, side, target, survey, unused))
     for batch in side.batches:
         evidence.varies[batch.columns] = True
     return evidence

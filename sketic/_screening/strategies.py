@@ -53,6 +53,10 @@ class Strategy:
             is_found = corrected(evidence.pvalues, "fdr") <= (self.fdr or self.alpha)
             order = _put_first(best[is_found[best]], order)
         order = _put_first(kept, order)
+        is_together = self.name in ("conditional", "joint")
+        if is_together and self.scorer.named["nan_policy"] == "omit":
+            study = replace(study, tables=(study.table, target)).complete()
+            target = study.target
         if self.fdr is not None:
             is_accepted = corrected(evidence.pvalues, "fdr") <= self.fdr
             is_accepted[kept] = True

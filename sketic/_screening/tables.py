@@ -73,7 +73,7 @@ class _Tables:
     def build(self, rows: Array, dtype: Any) -> Table:
         picked = slice(None) if len(rows) == len(self.tables) else rows
         x, y, size = self.x.take(picked), self.y.take(picked), self.tables[0].size
-        arrays = (
+        arrays: tuple[Any, ...] = (
             self.tables[picked].reshape(-1, size),
             *(side.matrices[0] if len(side) == 1 else side.matrices for side in (x, y)),
             (x.weights[:, :, None] * y.weights[:, None]).reshape(-1, size),

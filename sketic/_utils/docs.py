@@ -15,7 +15,7 @@ _GLOSSARY = """
 y : array-like of shape (n_samples,) or (n_samples, n_columns)
     The other variable.
 [table] X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-    Numbers, strings, categories, booleans or dates. A gap counts as a value.
+    Numbers, strings, categories, booleans or dates, any of which may be missing.
 [rows] X : array-like of shape (n_samples, n_features)
     Numbers, without gaps.
 [bandwidths] bandwidth_x, bandwidth_y : float, default=1.0
@@ -51,14 +51,29 @@ alpha : float, default=0.05
 [corrected] corrected_effect_size_ : float or None
     The effect size with chance taken out: the one to report. It is near 0 under
     independence at any size. :meth:`confidence_interval` gives its interval.
+[result] result_ : ETICResult
+    The whole result as one record, with its finding and the number of rows used.
+[nan_policy] nan_policy : {"raise", "omit", "value"}, default="raise"
+    What to do with missing values: refuse them, use the rows that are complete, or take
+    each as a value of its own. See :ref:`missing-values`.
+[nan_policy_of_columns] nan_policy : {"value", "omit", "raise"}, default="value"
+    By default a column's missing value is a value of its own, which may predict ``y``.
+    ``"omit"`` tests each column on its complete rows, and lets ``y`` lack some too.
+[blocks] blocks : array-like of shape (n_samples,), default=None
+    The site or batch of each row. Only dependence within them counts.
+[groups] groups : array-like of shape (n_samples,), default=None
+    The subject or cluster of each row. Rows may be dependent inside a cluster, but not
+    between clusters, of which there should be 30 or more.
 [given] given : array-like or DataFrame of shape (n_samples, n_covariates), default=None
-    The variables to allow for: numbers, categories or both, without gaps.
+    The variables to allow for: numbers, categories or both.
 [sample_weight] sample_weight : array-like of shape (n_samples,), default=None
     Survey weights: how much of the population each row stands for. Only their ratios
     count, so they are not frequencies.
+[no_weights] **unsupported
+    ``sample_weight`` raises an error: use :class:`ConditionalTest`.
 [unsupported] **unsupported
-    ``given``, ``groups`` and ``sample_weight`` raise an error: use
-    :class:`ConditionalTest`.
+    Any other of ``blocks``, ``given``, ``groups`` and ``sample_weight`` raises an error
+    that says what to use.
 [features_in] n_features_in_ : int
     The number of columns of ``X``.
 feature_names_in_ : ndarray of str

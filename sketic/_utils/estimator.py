@@ -1,5 +1,7 @@
 """What sketic's estimators share, and how they treat the user's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from inspect import isfunction, signature
 from typing import Any, ClassVar
@@ -15,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .arrays import Array
 from .device import on_host
 
-METADATA = "given", "groups", "sample_weight"  # what only ConditionalTest takes
+METADATA = "blocks", "given", "groups", "sample_weight"  # ConditionalTest takes all
 
 
 class SupervisedEstimator(BaseEstimator):
@@ -32,6 +34,29 @@ class SupervisedEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._last_result)
+
+    def _forget_fit(self) -> None:
+        """So that a fit which fails leaves nothing of an earlier one."""
+        for name in list(vars(self)):
+            if name == self._last_result or name.endswith("_"):
+                delattr(self, name)
+
+    @contextmanager
+    def _fitting(self, X: Any) -> Iterator[None]:
+        """Around a fit: it notes X's columns once that has worked."""
+        self._forget_fit()
+        labels: Any = getattr(X, "columns", None)
+        if not getattr(labels, "is_unique", True):
+            raise ValueError(
+                f"X has several columns named {labels[labels.duplicated()][0]!r}, and "
+                "scikit-learn's estimators need distinct names. Rename or drop one."
+            )
+        yield
+        try:
+            validate_data(self, X, y="no_validation", skip_check_array=True)
+        except TypeError:  # it refuses column names of mixed types
+            self._forget_fit()
+            raise
 
     def _note_metadata(self, **metadata: Any) -> None:
         self._metadata = [name for name, value in metadata.items() if value is not None]
@@ -53,12 +78,15 @@ class SupervisedEstimator(BaseEstimator):
                 )
 
 
-def refuse_metadata(estimator: Any, metadata: dict[str, Any]) -> None:
+def refuse_metadata(estimator: Any, metadata: dict[str, Any], cure: str = "") -> None:
     """Under routing, a pipeline passes ``sample_weight=None``."""
     for name, value in metadata.items():
         is_known = name in METADATA
         if value is not None or not is_known:
-            cure = f" ConditionalTest does: ConditionalTest().fit(X, y, {name}=...)."
+            cure = (
+                cure
+                or f" ConditionalTest does: ConditionalTest().fit(X, y, {name}=...)."
+            )
             raise TypeError(
                 f"{type(estimator).__name__} does not take {name}.{cure * is_known}"
             )

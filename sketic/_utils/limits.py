@@ -36,7 +36,11 @@ MOST_ROWS_PER_ROUND = 20_000  # of the joint strategy: it bounds a round's time
 MOST_SITES_FOR_EXACT_NEIGHBORS = 512  # more are split, and each half searched alone
 FEWEST_FEATURES_OF_A_VIEW = 32  # that wide data keeps; some views keep a multiple
 MOST_PRODUCTS_PER_ROW = 60_000  # of two sides' features; up to here views keep more
-MOST_COST_FOR_EXACT_EFFECT = 1.2e6  # nanoseconds; 1,000 rows of several columns
+MOST_PRODUCTS_FOR_EFFECT = 5e9  # in a Gram matrix; past it the effect size samples rows
+FEWEST_EFFECT_ROWS = 1000  # of such a sample: chance then moves it by about 0.001
+MOST_COLUMNS_WITH_INTERACTIONS = (
+    4  # in the effect size; with 5 they hold 7% of its kernel
+)
 MOST_LEVELS = 255  # of a screened category, whose table has a row for each
 MOST_LEVELS_AS_POINTS = 32  # beside other columns; more are compared as codes or pooled
 MOST_LEVELS_AS_FEATURES = 32  # the widest category of Z with more is centred out

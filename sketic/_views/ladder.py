@@ -94,6 +94,10 @@ class Rung:
         self._sums = device.put_sparse(features[rows].astype(np.float32).T)
         self._ones = device.put(np.ones(n_centres), device.single)
 
+    def times(self, values: Array) -> Array:
+        """K v for each column v, laid out as ``rows``. Only on the host."""
+        return self._sums.T @ (self._sums @ values)
+
     def forms(self, values: DeviceArray) -> DeviceArray:
         """The quadratic form vᵀ K v of each centred column v, laid out as ``rows``."""
         sums = self._sums @ values

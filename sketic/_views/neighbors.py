@@ -62,6 +62,13 @@ class NeighborGraph:
             )
             self._pooling = device.put_sparse(sparse.csr_array(entries))
 
+    def times(self, values: Array) -> Array:
+        """The kernel times each column, laid out as ``rows``. Only on the host."""
+        pooling = (
+            sparse.eye_array(len(values)) if self._pooling is None else self._pooling
+        )
+        return pooling.T @ ((self._upper + self._upper.T) @ (pooling @ values)) / 2
+
     def forms(self, values: DeviceArray) -> DeviceArray:
         """The quadratic form of each column, whose entries are laid out as ``rows``."""
         if self._pooling is not None:

@@ -1,13 +1,12 @@
 """Functions of single columns, for regressions and for views."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array
 
-_MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
+MEDIAN_SQUARED_GAP = (1 - np.sqrt(0.5)) ** 2  # between ranks without ties
 
 
 def cosines(places: Array, count: int, out: Any = None) -> Array:
@@ -24,20 +23,16 @@ def cosines(places: Array, count: int, out: Any = None) -> Array:
 def cosine_heights(bandwidth: float, count: int) -> Array:
     """Their weights in a Gaussian kernel on ranks, with squares that sum to 1."""
     waves = np.pi * np.arange(1, count + 1)
-    heights = np.exp(-(waves**2) * bandwidth * _MEDIAN_SQUARED_GAP / 8)
+    heights = np.exp(-(waves**2) * bandwidth * MEDIAN_SQUARED_GAP / 8)
     return (heights / np.linalg.norm(heights)).astype(np.float32)
 
 
-@cache
-def kernel_modes(count: int) -> Array:
-    """The centred Gaussian kernel on ranks: its three features, in so many cosines."""
-    places = (np.arange(200) + 0.5) / 200
-    kernel = np.exp(-(np.subtract.outer(places, places) ** 2) / _MEDIAN_SQUARED_GAP)
-    waves = cosines(places, count)
-    variances, axes = np.linalg.eigh(waves @ kernel @ waves.T)
-    return (axes * np.sqrt(variances.clip(0) / variances.sum()))[:, -3:].T.astype(
-        np.float32
-    )
+def leading(features: Array, most: int) -> Array:
+    """The first principal components, along the last axis but one."""
+    if features.shape[-2] <= most:
+        return features
+    axes = np.linalg.eigh((features @ features.mT).astype(float))[1][..., -most:]
+    return axes.mT.astype(np.float32) @ features
 
 
 def to_unit(values: Array) -> Array:

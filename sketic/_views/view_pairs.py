@@ -11,10 +11,12 @@ import numpy as np
 
 from .._etic.criteria import Values
 from .._etic.marginal.kernel_features import rank_for
+from .._input.blocks import block_sums
 from .._utils import limits
 from .._utils.arrays import (
     Array,
     DeviceArray,
+    inverse,
     inverse_rows,
     log_sum_exp,
     slices,
@@ -43,6 +45,12 @@ def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
         {name: views.features(name, int(max(most[name], room))) for name in names},
         views.device,
     )
+
+
+def _flat_features(views: Views, name: str) -> Array:
+    """One view as (rows, features)."""
+    parts = views.features(name, rank_for(views.n, views.full_rank(name)))
+    return np.hstack([part.reshape(views.n, -1) for part in parts])
 
 
 class ViewPairs:
@@ -126,6 +134,23 @@ class ViewPairs:
     ) -> Values:
         return Values(log_sum_exp(self.weighted(self.z_scores(orders))), True)
 
+    def shares(self, pair: Pair, blocks: Array | None) -> Array:
+        """Each row's part of the mean product of two views' centred kernels."""
+        n, side = self.sides[0].n, int(pair[1] in SPARSE_VIEWS)
+        own, other = (
+            ("trend", "trend") if pair == TURNING else (pair[side], pair[1 - side])
+        )
+        features = _flat_features(self.sides[1 - side], other)
+        if own in SPARSE_VIEWS:
+            kernel = self.sides[side].sparse_kernel(own)
+            smoothed = kernel.times(features[kernel.rows])[inverse(kernel.rows)]
+            return np.vecdot(features, smoothed - smoothed.mean(axis=0)) / n**2
+        partner = _flat_features(self.sides[side], own)
+        if pair == TURNING and blocks is not None:  # a row meets only its own block
+            products = (features[:, :, None] * partner[:, None]).reshape(n, -1)
+            return np.vecdot(products, block_sums(products, blocks)[blocks]) / n**2
+        return np.vecdot(features, partner @ (partner.T @ features)) / n**2
+
     def column_scores(self, pair: Pair, side: int) -> Array | None:
         """Each column's z-score against the other side's view, if its own can tell."""
         views, other, name = self.sides[side], self.sides[1 - side], pair[1 - side]
@@ -134,8 +159,7 @@ class ViewPairs:
         if kernel := other.sparse_kernel(name) if name in SPARSE_VIEWS else None:
             moments = Moments(kernel.diagonal[:, None], kernel.squared_norm)
         else:
-            parts = other.features(name, rank_for(views.n, other.full_rank(name)))
-            partner = np.hstack([part.reshape(views.n, -1) for part in parts])
+            partner = _flat_features(other, name)
             moments = Moments.of([partner[:, None]])
         scores = np.zeros(views.table.width)
         for columns, part in views.by_column(pair[side]):

@@ -26,6 +26,7 @@ from .._etic.marginal.support import PointSet
 from .._etic.marginal.variable import Variable
 from .._input.blocks import centred_within
 from .._input.encoding import as_points, is_two_valued, pool_levels, ranks, row_codes
+from .._input.missing import with_missing_flags
 from .._utils import limits
 from .._utils.arrays import Array, inverse, slices
 from .ladder import Rung, rung_features
@@ -45,6 +46,7 @@ _LEAST_TAMED_VARIANCE = 0.01  # on [0, 1]: a flag that is rarer than 1% has less
 _COSINES = {"fine": (0.125, 8)}
 _MOST_FINEST = 32  # cosines over all the columns, with equal weights
 _LEAST_VARIANCE = 0.1  # of a continuous column's: scaling rare flags up makes outliers
+_RARE_COUNT = 5  # a level with fewer rows is not scaled up in full, for the same reason
 # As powerful as the whole kernel.
 _TRANSPORT = KernelFeatures(64, 32, 0.05, np.float32, has_diagonal=False)
 _MOST_LEVELS_WITHOUT_ORDER = 10  # more, if they are numbers as text, are ranked too
@@ -55,7 +57,9 @@ class Views:
     """One variable's views. Features are float32, and centred within any blocks."""
 
     def __init__(self, variable: Variable, blocks: Array | None) -> None:
-        self.keys = row_codes(variable.dense_columns().values)
+        columns, self.owners = with_missing_flags(variable.dense_columns())
+        variable = replace(variable, columns=columns)
+        self.keys = row_codes(columns.values)
         order = np.lexsort([self.keys] if blocks is None else [self.keys, blocks])
         self.places, self.n = inverse(order), len(order)
         self.blocks = None if blocks is None else blocks[order]
@@ -198,12 +202,16 @@ class Views:
         for column in np.flatnonzero(self.table.categorical):
             codes = self.table.values[:, column].astype(np.intp)
             levels = codes[:, None, None] == np.arange(codes.max() + 1)
+            # Over the root of its count, each level weighs alike, as in chi-squared.
+            counts = np.bincount(codes)
+            heights = (counts + _RARE_COUNT) ** -0.5
             # Many levels would otherwise count for less than one number.
-            shares = np.bincount(codes) / self.n
-            n_modes = max(1 / float(shares @ shares) - 1, 1)
+            variances = counts * heights**2
+            n_modes = max(variances.sum() ** 2 / (variances @ variances) - 1, 1)
+            features = levels * np.float32(heights * self.n**0.5)
             yield (
                 np.array([column]),
-                self._standardised(levels) * np.float32(n_modes**0.25),
+                self._standardised(features) * np.float32(n_modes**0.25),
             )
 
     def _centred(self, features: Array) -> Array:

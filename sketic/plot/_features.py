@@ -8,12 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.score_functions import etic_classif, etic_regression
 from .._estimators.selector import ETICSelector
-from .._utils.checks import check_count
+from .._utils.checks import check_choice, check_count
 from .._utils.docs import documented
 from ._base import Display, Style, checked_names, styled
 
 _OWN_FUNCTIONS = etic_classif, etic_regression
-_EVIDENCE = "evidence from the column alone (about −log₁₀ p)"
+_NAMES = {
+    "effect_size": "effect size of the column alone",
+    "explained": "share of the target that the column explains alone",
+    "score": "ranking score",
+}
 
 
 @documented
@@ -61,14 +65,22 @@ class FeatureScoresDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, feature_names: Any = None, **plot_options: Any
+        cls,
+        estimator: Any,
+        *,
+        measure: str = "effect_size",
+        feature_names: Any = None,
+        **plot_options: Any,
     ) -> FeatureScoresDisplay:
-        """Draw the scores of a fitted selector, in the order in which it chose.
+        """Draw the columns of a fitted selector, in the order in which it chose.
 
         Parameters
         ----------
         estimator : ETICSelector, SelectKBest or one of its kin
             Fitted, with ``scores_`` and ``get_support``.
+        measure : {"effect_size", "explained", "score"}, default="effect_size"
+            The column of an ``ETICSelector``'s ``results_`` to draw. Other selectors
+            have only their scores.
         feature_names : array-like of shape (n_features,), default=None
             None takes the names that the selector saw in ``fit``.
         {plot_options, returns_display}
@@ -84,12 +96,17 @@ class FeatureScoresDisplay(Display):
         function = getattr(estimator, "score_func", None)
         options = getattr(function, "keywords", vars(estimator))
         function = getattr(function, "func", function)  # of a partial
-        is_own = isinstance(estimator, ETICSelector) or function in _OWN_FUNCTIONS
+        check_choice("measure", measure, tuple(_NAMES))
         name = f"score by {getattr(function, '__name__', type(estimator).__name__)}"
-        if is_own:
-            name = "ETIC" if options.get("rank_by") == "etic" else _EVIDENCE
+        values = estimator.scores_
+        if isinstance(estimator, ETICSelector):
+            values, name = estimator.results_[measure], _NAMES[measure]
+        elif function in _OWN_FUNCTIONS:
+            name = _NAMES["score"]
+        if name == _NAMES["score"] and options.get("rank_by") == "etic":
+            name = "ETIC"
         return cls(
-            estimator.scores_,
+            values,
             support=estimator.get_support(),
             feature_names=feature_names,
             ranking=getattr(estimator, "ranking_", None),

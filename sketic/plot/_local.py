@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._effect.findings import name_of
+from .._effect.links import level_name
 from .._estimators.adaptive import AdaptiveTest
+from .._estimators.conditional import ConditionalTest
+from .._estimators.recommended import view_pairs
 from .._estimators.single import CriterionTest
 from .._etic.sample import Sample
 from .._etic.shares import shares
@@ -16,6 +20,7 @@ from .._input.options import Options
 from .._input.study import Study
 from .._utils.arrays import Array
 from .._utils.checks import draw_seed
+from .._utils.device import HOST
 from .._utils.docs import documented
 from .._utils.threads import blas_threads_for
 from ._base import Display, Style, as_text, styled
@@ -28,7 +33,8 @@ class LocalDependenceDisplay(Display):
 
     A share is high (red) where samples are more crowded than independence would make
     them, and negative (blue) where they are sparser. The shares sum to the statistic.
-    They describe the sample, and are not tests: independent data has patches too.
+    For two views, that is the mean product of their centred kernels. The shares
+    describe the sample, and are not tests: independent data has patches too.
 
     Parameters
     ----------
@@ -83,7 +89,7 @@ class LocalDependenceDisplay(Display):
         ----------
         estimator : ETICTest, HSICTest or AdaptiveTest
             It gives the statistic and its options. An ``AdaptiveTest`` must be
-            fitted, and gives those of its best candidate.
+            fitted, and gives those of its best candidate or pair of views.
         X, y : array-like or DataFrame of shape (n_samples,) or (n_samples, n_columns)
             Paired samples. All their columns count towards the shares.
         blocks : array-like of shape (n_samples,), default=None
@@ -94,24 +100,32 @@ class LocalDependenceDisplay(Display):
         """
         test, method = _test_and_method(estimator)
         options = Options.pick(vars(test))
-        if "precomputed" in (test.metric_x, test.metric_y):
+        if "precomputed" in (own.metric for own in options.variables):
             raise ValueError(
                 "Precomputed distances have no coordinates to draw. Pass the columns "
                 "themselves, with the metric's name or a callable."
             )
-        study = Study.read({"X": X, "y": y}, blocks=blocks, assume="nothing")
-        columns = study.tables
-        x_values, x_name = _coordinate(X, columns[0], x_column, "x_column")
-        y_values, y_name = _coordinate(y, columns[1], y_column, "y_column")
+        study = Study.read(
+            {"X": X, "y": y},
+            blocks=blocks,
+            assume="nothing",
+            nan_policy=estimator.nan_policy,
+        )
+        x_values, x_name = _coordinate(study.table, x_column, "x_column")
+        y_values, y_name = _coordinate(study.target, y_column, "y_column")
         # A fitted test's own seed gives the landmarks behind its statistic.
         seed = getattr(estimator, "_seed", None) or draw_seed(test.random_state)
         is_within = estimator.permute == "within"
-        sample = Sample.of(columns, options, seed, study.blocks, is_within=is_within)
+        sample = Sample.of(study.tables, options, seed, study.blocks, HOST, is_within)
         with blas_threads_for(sample.n):
-            if method is None or (sample.is_within and test.method == "auto"):
-                method = sample.method_to_solve_once()
-            values, converged = shares(sample.criterion(test._kind, method))
-        warn_unless(converged)
+            if isinstance(test, AdaptiveTest):
+                pairs = view_pairs(sample, 1, test._best_views)[0]
+                values = pairs.shares(pairs.pairs[0], sample.blocks)
+            else:
+                if method is None or (sample.is_within and test.method == "auto"):
+                    method = sample.method_to_solve_once()
+                values, converged = shares(sample.criterion(test._kind, method))
+                warn_unless(converged)
         display = cls(x_values, y_values, values, x_name=x_name, y_name=y_name)
         return display.plot(**plot_options)
 
@@ -164,12 +178,15 @@ def _positions(values: Any, axis: Any) -> Array:
     return codes + rng.uniform(-0.25, 0.25, len(codes))
 
 
-def _test_and_method(estimator: Any) -> tuple[CriterionTest, str | None]:
-    """The single test behind an estimator, and the method that it was fitted by."""
+def _test_and_method(estimator: Any) -> tuple[Any, str | None]:
+    """The single test behind an estimator, or the estimator if it compared views; and
+    the method that it was fitted by."""
     test, method = estimator, getattr(estimator, "_method", None)
     if isinstance(estimator, AdaptiveTest):
         check_is_fitted(estimator)
-        test = estimator.best_estimator_
+        if estimator._best_views:
+            return estimator, None
+        test = estimator._best_test or ConditionalTest()
     if not isinstance(test, CriterionTest):
         raise TypeError(
             "estimator must be an ETICTest, an HSICTest, or an AdaptiveTest whose best "
@@ -179,15 +196,10 @@ def _test_and_method(estimator: Any) -> tuple[CriterionTest, str | None]:
     return test, method
 
 
-def _coordinate(
-    data: Any, columns: Columns, column: int | str, option: str
-) -> tuple[Array, str]:
+def _coordinate(table: Columns, column: int | str, option: str) -> tuple[Array, str]:
     """One column's values and name; categories keep their own labels."""
-    position, labels = int(columns.positions([column], option)[0]), columns.labels
-    name = labels[position] if labels else getattr(data, "name", None)
-    if name is None or name == "":
-        name = columns.describe(position)
-    if columns.categorical[position]:
-        table = np.asarray(data, dtype=object).reshape(len(columns), -1)
-        return table[:, position].astype(str), str(name)
-    return columns.take([position]).dense()[:, 0], str(name)
+    position = int(table.positions([column], option)[0])
+    values = table.take([position]).dense()[:, 0]
+    if table.categorical[position]:
+        values = np.array([level_name(table, position, value) for value in values])
+    return values, name_of(table, [position])

@@ -5,19 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.adaptive import AdaptiveTest
 from .._estimators.base import BaseTest
 from .._utils.docs import documented
 from ._base import Display, Style, require_fitted, styled
 
 # In widths of the null. Any further, and the histogram would shrink to a spike.
 _FURTHEST_LINE = 1.5
-_NAMES = {
-    "views": "combined z-score",
-    "residuals": "−log₁₀ p",
-    "products": "log evidence",
-    "second_order": "second-order term of ETIC",
-}
+_ASYMPTOTIC_REACH = 3.0  # of minus the logarithm of a uniform p-value: 0.1% lies beyond
 
 
 @documented
@@ -29,8 +23,9 @@ class NullDistributionDisplay(Display):
 
     Parameters
     ----------
-    null_distribution : array-like of shape (n_permutations,)
-        The permuted statistics.
+    null_distribution : array-like of shape (n_permutations,) or None
+        The permuted statistics. None draws the density of minus the base-10 logarithm
+        of a uniform p-value, which is the null of a test on residuals.
     statistic : float
         The observed statistic.
     critical_value, pvalue, alpha : float, default=None
@@ -40,8 +35,8 @@ class NullDistributionDisplay(Display):
 
     Attributes
     ----------
-    bars_ : matplotlib BarContainer
-        The histogram.
+    bars_, density_ : matplotlib BarContainer and Line2D
+        The histogram, or the density. The other is None.
     observed_line_, critical_line_ : matplotlib Line2D
         The two values. ``critical_line_`` is None without a finite critical value.
     {figure}
@@ -73,29 +68,24 @@ class NullDistributionDisplay(Display):
         Parameters
         ----------
         estimator : a test of sketic
-            Fitted. For a test on residuals, the null is the one that it assumes: that
-            of minus the logarithm of a uniform p-value.
+            Fitted.
         {plot_options, returns_display}
         """
         require_fitted(estimator, BaseTest, "test, such as AdaptiveTest")
-        null, name = estimator.null_distribution_, _NAMES.get(estimator.method_)
-        if estimator.method_ == "residuals":
-            null = -np.log10(np.arange(1, 1000) / 1000)
-        if null is None:
-            cause = "its null is asymptotic" if estimator.null_ else "n_permutations=0"
+        result = estimator.result_
+        if result.null_distribution is None and result.method != "residuals":
+            cause = "its null is asymptotic" if result.null else "n_permutations=0"
             raise ValueError(
                 f"estimator has no permutation null to draw, because {cause}. Fit it "
                 "with null='permutation' and n_permutations above 0."
             )
-        if isinstance(estimator, AdaptiveTest):
-            name = _NAMES["views"]
         return cls(
-            null,
-            estimator.statistic_,
-            critical_value=estimator.critical_value_,
-            pvalue=estimator.pvalue_,
-            alpha=estimator.alpha,
-            statistic_name=name or type(estimator).__name__.removesuffix("Test"),
+            result.null_distribution,
+            result.statistic,
+            critical_value=result.critical_value,
+            pvalue=result.pvalue,
+            alpha=result.alpha,
+            statistic_name=result.statistic_name,
         ).plot(**plot_options)
 
     def plot(
@@ -117,20 +107,36 @@ class NullDistributionDisplay(Display):
             Passed to ``Axes.axvline`` for each line.
         {returns_display}
         """
-        ax, null = self._axes(ax), np.asarray(self.null_distribution, float)
+        ax, self.bars_, self.density_ = self._axes(ax), None, None
+        is_sampled = self.null_distribution is not None
+        low, high = (
+            self._draw_histogram(hist_kw) if is_sampled else self._draw_density()
+        )
+        self._draw_critical_value(critical_kw)
+        self._draw_observed_value(observed_kw, low, high)
+        ax.set(xlabel=self.statistic_name, ylabel="count" if is_sampled else "density")
+        ax.set_ylim(0, 1.35 * ax.get_ylim()[1])  # room for the legend
+        ax.legend(loc="upper right", framealpha=1, fontsize="small")
+        return self
+
+    def _draw_histogram(self, style: Style) -> tuple[float, float]:
+        """It returns its range, as ``_draw_density`` does."""
+        null = np.asarray(self.null_distribution, float)
         low, high = null.min(), null.max()
         if high - low <= 1e-9 * abs(high):  # one value, but for rounding
             half = max(abs(self.statistic - high), abs(high)) / 2 or 0.5
             low, high = low - half, high + half
         bins = min(int(np.sqrt(len(null))) | 1, 61)  # odd, to centre a lone value
-        style = styled(hist_kw, bins=bins, range=(low, high), color="0.7", label="null")
-        self.bars_ = ax.hist(null, **style)[2]
-        self._draw_critical_value(critical_kw)
-        self._draw_observed_value(observed_kw, low, high)
-        ax.set(xlabel=self.statistic_name, ylabel="count")
-        ax.set_ylim(top=1.35 * ax.get_ylim()[1])  # room for the legend
-        ax.legend(loc="upper right", framealpha=1, fontsize="small")
-        return self
+        style = styled(style, bins=bins, range=(low, high), color="0.7", label="null")
+        self.bars_ = self.ax_.hist(null, **style)[2]
+        return low, high
+
+    def _draw_density(self) -> tuple[float, float]:
+        """If p is uniform, s = -log10 p has the density log(10) 10^-s."""
+        places = np.linspace(0, _ASYMPTOTIC_REACH, 200)
+        heights = np.log(10) * 10**-places
+        (self.density_,) = self.ax_.plot(places, heights, color="0.5", label="null")
+        return 0.0, _ASYMPTOTIC_REACH
 
     def _draw_critical_value(self, style: Style) -> None:
         self.critical_line_ = None

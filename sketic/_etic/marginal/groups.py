@@ -24,6 +24,7 @@ class Group:
     shares_nodes: bool  # with the columns that have no ties
     categorical: bool
     kernels: Kernels
+    places: Array  # (p, nodes) a number's nodes among its ranks; NaN for the gaps
     codes: Array  # (p, entries) each entry's row of the basis
     run_codes: Array  # (p, runs) padded
     run_counts: Array  # (p, runs) padded with 0
@@ -31,6 +32,7 @@ class Group:
 
     def take(self, picked: Array | slice) -> Group:
         names = ["columns", "rows"] + ["zero_code"] * (self.zero_code is not None)
+        names += ["places"] * (len(self.places) == len(self.columns))
         if len(self.codes) == len(self.columns):
             names += ["codes", "run_codes", "run_counts", "run_ranks"]
         taken = {name: getattr(self, name)[picked] for name in names}

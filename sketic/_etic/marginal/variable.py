@@ -163,6 +163,11 @@ class Variable:
                 f"{columns.describe(int(is_text.argmax()))} is categorical. Encode it, "
                 f"or leave {option} at its default."
             )
+        if metric not in EUCLIDEAN and np.isnan(values.sum()):
+            raise ValueError(
+                f"{option}={metric!r} cannot measure a missing value of "
+                f"{columns.name}. Pass nan_policy='omit', or leave {option} as it was."
+            )
         if metric == "precomputed":
             values = _checked_distances(values, columns.name, option)
         elif options.marginals != "raw":

@@ -8,7 +8,7 @@ from ..._input.series import Series
 from ..._utils import limits
 from ..._utils.arrays import Array
 from ..adjusted import Side
-from ..coordinates import Batch, Coordinates
+from ..coordinates import Coordinates
 from .closed import when_open
 from .lag_products import LagProducts
 from .past import Past
@@ -73,10 +73,16 @@ class SeriesPair:
             return full
 
         batches = [
-            Batch(each.columns, {name: spread_out(v) for name, v in each.views.items()})
+            replace(each, views={name: spread_out(v) for name, v in each.views.items()})
             for each in side.batches
         ]
         return replace(side, batches=batches)
+
+    def paired_steps(self, lag: int) -> tuple[Array, Array]:
+        """The steps of each side that pair up when the first is earlier by ``lag``."""
+        x, y = (side.calendar.steps for side in self.sides)
+        steps = x[np.isin(x + lag, y, kind="table")]
+        return steps, steps + lag
 
     @property
     def allowance(self) -> float:

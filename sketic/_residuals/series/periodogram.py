@@ -121,7 +121,7 @@ class Spectra:
             grid = np.bincount(*column).astype(np.float32)
             power[:] = np.abs(fft.rfft(grid, length)) ** 2
             blocks = power[first : first + n_blocks * size].reshape(n_blocks, size)
-            logs = np.log(np.median(blocks, axis=1) / np.log(2) + 1e-20)
+            logs: Array = np.log(np.median(blocks, axis=1) / np.log(2) + 1e-20)
             logs = np.maximum(logs, np.median(logs) + np.log(_LEAST_LEVEL))
             level[:] = np.exp(np.interp(places, middles, logs)) / filled
             power[:] = _as_exponential(power / level, precision)

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..._input.encoding import ranks
 from ..._utils.arrays import Array
+from ..._views.shapes import leading
 from ..adjusted import Side
 from ..coordinates import Batch, Coordinates
-from ..residual_pairs import leading
 from .past import Past
 
 _NOISE_FREE = 1e-8  # of the mean squared step: errors under it are rounding
@@ -72,4 +72,4 @@ def _weights(past: Past, side: Coordinates, errors: Array) -> Array:
 
 def _weighted(batch: Batch, weights: Array) -> Batch:
     own = {name: view * weights[:, None] for name, view in batch.views.items()}
-    return Batch(batch.columns, own)
+    return replace(batch, views=own)
