@@ -55,7 +55,8 @@ for name, columns in {
     )
 
 # %%
-# The effect size has no sign, so the direction comes from the figure. For a paper:
+# The effect size has no sign. The figure shows the direction, and ``result.finding``
+# states it. For a paper:
 
 within, sized = results["species"], results["species, sex and mass"]
 low, high = within.confidence_interval()

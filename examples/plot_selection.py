@@ -20,8 +20,8 @@ X, y = load_breast_cancer(return_X_y=True, as_frame=True)
 folds = StratifiedKFold(5, shuffle=True, random_state=0)
 
 # %%
-# The bars are each column's own score. ``"marginal"`` takes the highest, copies
-# included. ``"nonredundant"`` passes over the copies for something new.
+# The bars are each column's own effect size. ``"marginal"`` takes the strongest,
+# copies included. ``"nonredundant"`` passes over the copies for something new.
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
 for ax, strategy in zip(axes, ["marginal", "nonredundant"], strict=True):

@@ -35,7 +35,7 @@ def test_causal_learn(frame, tmp_path):
     assert {tuple(frame.columns[edge]) for edge in np.argwhere(graph == -1)} == EDGES
     other = fci(data, "sketic", 0.01, show_progress=False)[0].graph
     assert ((other != 0) == (graph != 0)).all()
-    with pytest.raises(TypeError, match="Unknown option 'kernel'"):
+    with pytest.raises(TypeError, match="argument 'kernel'"):
         pc(data, 0.01, "sketic", show_progress=False, kernel="rbf")
 
 

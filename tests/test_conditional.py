@@ -24,7 +24,6 @@ from sketic import (
     HSICTest,
     MutualIndependenceTest,
     TimeSeriesTest,
-    etic_test,
     independence_test,
     pairwise_etic,
 )
@@ -91,14 +90,14 @@ def test_level_given_a_category_and_a_number(n_levels, rng):
 @pytest.mark.parametrize(
     ("effect", "finding"),
     [
-        (lambda u, e, z: e + 0.5 * u, "the trend of y depends on the trend of X"),
-        (lambda u, e, z: e + 0.5 * u**2, "the trend of y depends on the spread of X"),
+        (lambda u, e, z: e + 0.5 * u, "y rises as X rises"),
+        (lambda u, e, z: e + 0.5 * u**2, "y is higher at both ends of X"),
         (
             lambda u, e, z: e * np.exp(0.6 * u),
-            "the spread of y depends on the trend of X",
+            "y spreads out as X rises",
         ),
-        (lambda u, e, z: e + u * np.sign(z), "the trend of y in X varies with given"),
-        (lambda u, e, z: e + 2 * np.sin(4 * (z + u)), "the detailed shape of X"),
+        (lambda u, e, z: e + u * np.sign(z), "the slope of y on X changes with given"),
+        (lambda u, e, z: e + 2 * np.sin(4 * (z + u)), "y rises and falls along X"),
     ],
 )
 def test_finds_and_names_each_kind_of_effect(effect, finding, rng):
@@ -185,7 +184,7 @@ class TestDiscreteOrNoGiven:
         assert fit(x, y, z).pvalue_ < 1e-6
         test = AdaptiveTest(random_state=0).fit(x[:, None], y, blocks=z)
         assert test.pvalue_ == 0.001
-        assert "varies with the block" in test.summary()
+        assert "differs between blocks" in test.summary()
         assert test.score(x[:, None], y, blocks=z) > 5
 
     def test_many_categories_are_regressed_on(self, rng):
@@ -338,13 +337,19 @@ class TestSurveys:
         assert fit(x, x + y, subject.astype(str), groups=subject).pvalue_ < 1e-4
 
     @pytest.mark.parametrize(
-        "Test",
-        [AdaptiveTest, ETICTest, HSICTest, TimeSeriesTest, MutualIndependenceTest],
+        ("Test", "name", "cure"),
+        [
+            (AdaptiveTest, "sample_weight", "ConditionalTest"),
+            (ETICTest, "sample_weight", "ConditionalTest"),
+            (HSICTest, "sample_weight", "ConditionalTest"),
+            (TimeSeriesTest, "groups", "ConditionalTest"),
+            (TimeSeriesTest, "given", "ConditionalTest"),
+            (MutualIndependenceTest, "groups", "pairwise_etic"),
+        ],
     )
-    @pytest.mark.parametrize("name", ["sample_weight", "groups", "given"])
-    def test_other_tests_name_this_one(self, Test, name, rng):
+    def test_other_tests_say_what_to_use(self, Test, name, cure, rng):
         X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
-        with pytest.raises(TypeError, match=f"take {name}. ConditionalTest does"):
+        with pytest.raises(TypeError, match=f"take {name}.*{cure}"):
             Test().fit(X, y, **{name: np.ones(30)})
 
     def test_routed_weights_reach_that_error(self, rng):
@@ -353,8 +358,6 @@ class TestSurveys:
             pipeline = make_pipeline(ETICTest().set_fit_request(sample_weight=True))
             with pytest.raises(TypeError, match="ConditionalTest does"):
                 pipeline.fit(X, y, sample_weight=np.ones(30))
-        with pytest.raises(TypeError, match="ConditionalTest does"):
-            etic_test(X, y, sample_weight=np.ones(30))
 
 
 class TestRouting:

@@ -164,7 +164,7 @@ def test_a_wrong_bracket_leaves_the_pvalue_valid(always_bracketed, monkeypatch, 
 def test_a_search_runs_only_the_final_test(wrap, monkeypatch):
     sizes, run = [], CriterionTest._test
     monkeypatch.setattr(
-        CriterionTest, "_test", lambda self, s: sizes.append(s.n) or run(self, s)
+        CriterionTest, "_test", lambda self, s, k: sizes.append(s.n) or run(self, s, k)
     )
     estimator = wrap(ETICTest(n_permutations=19))
     name = next(name for name in estimator.get_params() if "bandwidth_x" in name)

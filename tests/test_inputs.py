@@ -189,7 +189,7 @@ SOLVING = {key: STRICT[key] for key in ("etic", "etic_test", "ETICTest", "score"
 SOLVING["ETICSelector"] = SCREENS["ETICSelector"]
 
 
-@through(SOLVING, PAIRWISE)
+@through(SOLVING, {k: partial(f, marginals="raw") for k, f in PAIRWISE.items()})
 def test_solver_options_are_obeyed(entry, pair):
     tight = entry(*pair, tol=1e-9)
     assert abs(entry(*pair, tol=50.0) - tight) > 10 * abs(entry(*pair) - tight)

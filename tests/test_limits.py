@@ -309,14 +309,31 @@ def test_wide_views(on_both_sides, name, monkeypatch):
     assert fewer["z_score"][1] != every["z_score"][1]
 
 
-@covers("MOST_COST_FOR_EXACT_EFFECT")
-@pytest.mark.parametrize("width", [1, 5, 20])
-def test_default_effect_size(on_both_sides, width):
-    sample = dependent("lognormal", (700, width))
+@covers("MOST_PRODUCTS_FOR_EFFECT")
+def test_effect_size_from_some_rows(on_both_sides):
+    sample = dependent("lognormal", (2500, 5))
     test = AdaptiveTest(n_permutations=9, random_state=0)
     sizes = on_both_sides(lambda: test.fit(*sample).corrected_effect_size_)
-    plain = HSICTest(marginals="rank", n_permutations=99).fit(*sample)
-    assert_allclose(sizes, plain.corrected_effect_size_, rtol=0.05)
+    assert sizes[0] != sizes[1]
+    assert_allclose(*sizes, atol=0.04)
+
+
+@covers("FEWEST_EFFECT_ROWS")
+def test_effect_size_from_few_rows(on_both_sides, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_PRODUCTS_FOR_EFFECT", 400_000)
+    sample = dependent("normal", (2500, 5))
+    test = AdaptiveTest(n_permutations=9, random_state=0)
+    intervals = on_both_sides(lambda: test.fit(*sample).confidence_interval())
+    assert max(low for low, _ in intervals) < min(high for _, high in intervals)
+
+
+@covers("MOST_COLUMNS_WITH_INTERACTIONS")
+def test_effect_size_without_interactions(on_both_sides):
+    sample = dependent("normal", (700, 5))
+    test = AdaptiveTest(n_permutations=9, random_state=0)
+    sizes = on_both_sides(lambda: test.fit(*sample).corrected_effect_size_)
+    assert sizes[0] != sizes[1]
+    assert_allclose(*sizes, rtol=0.1)
 
 
 @covers("MOST_SITES_FOR_EXACT_SCALE")

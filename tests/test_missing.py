@@ -239,7 +239,7 @@ class TestTheSelector:
         assert ETICSelector(1).fit(X, y).get_support()[1]
 
     def test_needs_a_target_unless_it_omits(self, frame):
-        with pytest.raises(ValueError, match=r"'y' of y contains NaN.*'omit'"):
+        with pytest.raises(ValueError, match=r"y contains NaN.*'omit'"):
             ETICSelector(1).fit(frame[["a", "b"]], frame.y)
         with pytest.raises(ValueError, match="'a' of X contains NaN"):
             etic_classif(frame[["a"]], frame.c.fillna("p"), nan_policy="raise")

@@ -38,7 +38,7 @@ def test_finds_a_triple_whose_pairs_are_independent(third, rng):
     test = fit(X)
     assert test.pvalue_ == test.results_["pvalue"][0] == 0.005
     assert test.results_["variables"][0] == ["a", "c", "e"]
-    assert "a, c, e" in test.summary()
+    assert "a, c and e are not independent" in test.summary()
 
 
 def test_finds_categories_and_larger_sets(rng):

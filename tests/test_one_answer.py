@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -396,6 +397,17 @@ class TestEachTestTakesItsDesign:
             0,
             2,
         ]
+
+
+@pytest.mark.parametrize("Test", [*TESTS[:4], MutualIndependenceTest, ETICSelector])
+def test_the_design_can_be_routed(Test):
+    with sklearn.config_context(enable_metadata_routing=True):
+        test = (
+            Test()
+            .set_fit_request(blocks=True, given=True)
+            .set_score_request(given=True)
+        )
+        assert test.get_metadata_routing().fit.requests["given"] is True
 
 
 def test_no_public_function_hides_its_options():

@@ -188,7 +188,8 @@ def test_bandwidth_asks_which_step():
 def test_features_are_ranked_and_named(selector):
     X, y = make_linear(n_features=4, random_state=0)
     selector.fit(pd.DataFrame(X[:, ::-1], columns=list("abcd")), y)
-    display = FeatureScoresDisplay.from_estimator(selector, max_features=3)
+    options = {"measure": "score", "max_features": 3}
+    display = FeatureScoresDisplay.from_estimator(selector, **options)
     assert_allclose(display.bars_.datavalues, np.sort(selector.scores_)[:0:-1])
     assert texts(display.ax_.get_yticklabels())[0] == "d"
     assert [bar.get_alpha() for bar in display.bars_] == [None, 0.3, 0.3]
@@ -333,7 +334,9 @@ def test_a_selection_is_drawn_in_its_own_order(rng):
     selector = ETICSelector(3, strategy="nonredundant").fit(X, 2 * a + b)
     display = FeatureScoresDisplay.from_estimator(selector)
     assert display.shown_[1] == 2
-    assert "log" in display.ax_.get_xlabel()
+    assert "effect size" in display.ax_.get_xlabel()
+    sizes = selector.results_["effect_size"]
+    assert_allclose(display.bars_.datavalues, sizes[display.shown_])
 
 
 @pytest.mark.parametrize(("size", "count"), [(79, 79), (400, 134)])

@@ -11,6 +11,7 @@ from scipy.stats import hypergeom, random_table
 from support import assert_close
 
 from sketic import (
+    AdaptiveTest,
     ETICSelector,
     ETICTest,
     etic,
@@ -248,8 +249,9 @@ def test_pairwise_is_the_effect_size_of_ranks():
     ).assign(sign=np.where(x > 0, "plus", "minus"), flat=1.0)
     matrix, pvalues = pairwise_etic(frame, return_pvalues=True)
     assert list(matrix.index) == list(matrix.columns) == list(frame.columns)
+    test = AdaptiveTest(n_permutations=1)
     expected = [
-        [less_chance(frame[[a]], frame[b], marginals="rank") for a in frame]
+        [test.fit(frame[[a]], frame[b]).corrected_effect_size_ for a in frame]
         for b in frame
     ]
     np.testing.assert_allclose(matrix, expected, 1e-3, 1e-4)

@@ -60,7 +60,7 @@ class TestRanking:
         }
         results = pd.DataFrame(screened(pd.DataFrame(columns), y).results_)
         assert results["rank"].tolist() == [1, 2, 3, 4, 5]
-        assert_allclose(results["effect_size"], [0.77, 0.6, 0.4, 0.28, 0.12], atol=0.06)
+        assert_allclose(results["explained"], [0.77, 0.6, 0.4, 0.28, 0.12], atol=0.06)
 
     def test_scores_are_p_values_until_they_are_clear(self, rng):
         scores, pvalues = etic_regression(
@@ -87,10 +87,10 @@ class TestRanking:
         selector = screened(X, y)
         assert selector.ranking_.tolist() == [2, 1, 3]
         assert (
-            selector.results_["effect_size"][1]
+            selector.results_["explained"][1]
             > 0.6
             > 0.05
-            > selector.results_["effect_size"][2]
+            > selector.results_["explained"][2]
         )
 
     @pytest.mark.parametrize("has_blocks", [False, True])

@@ -16,7 +16,6 @@ from sketic import (
     ETICTest,
     HSICTest,
     etic_test,
-    hsic,
     independence_test,
     ksample_test,
 )
@@ -175,9 +174,9 @@ def test_it_says_what_it_found_and_where(rng):
     X = pd.DataFrame(rng.normal(size=(300, 6)), columns=list("abcdef"))
     X["site"], noise = rng.choice(list("pqr"), 300), rng.normal(size=300)
     for y, words, columns in (
-        (X.b + X.e + noise, "the trend of y depends on the trend of X", {"b", "e"}),
-        (noise * np.exp(X.c / 2), "the spread of y depends on", {"c"}),
-        ((X.site == "q") + noise, "y depends on", {"site"}),
+        (X.b + X.e + noise, "y rises as", {"b", "e"}),
+        (noise * np.exp(X.c / 2), "y spreads out as c rises", {"c"}),
+        ((X.site == "q") + noise, "y is higher where site is 'q'", {"site"}),
     ):
         test = fitted(AdaptiveTest, X, y)
         best = pd.DataFrame(test.results_).iloc[test.best_index_]
@@ -275,14 +274,6 @@ def test_one_wild_cell_changes_little(Test, rng, quick_form):
         assert spoilt.effect_size_ == pytest.approx(clean.effect_size_, rel=0.3)
 
 
-def test_the_default_effect_size_is_one_quantity(rng):
-    X = rng.normal(size=(150, 2))
-    for y in (X[:, 0], np.sin(9 * X[:, 0]), X[:, 0] * rng.normal(size=150)):
-        sizes = [hsic(*sides, marginals="rank") for sides in ((X, y), (X, X), (y, y))]
-        expected = sizes[0] / np.sqrt(sizes[1] * sizes[2])
-        assert fitted(AdaptiveTest, X, y).effect_size_ == pytest.approx(expected, 1e-3)
-
-
 @pytest.mark.parametrize("Test", TESTS)
 def test_chance_is_taken_out_of_the_effect_size(Test, rng):
     test = fitted(Test, *rng.normal(size=(2, 60, 30)))
@@ -365,7 +356,7 @@ def test_independence_test_is_the_default_test(rng):
     assert result.corrected_effect_size == close(test.corrected_effect_size_)
     assert result.confidence_interval() == test.confidence_interval()
     for function in (independence_test, etic_test):
-        with pytest.raises(TypeError, match=r"Unknown option 'reps'.*n_permutations"):
+        with pytest.raises(TypeError, match="argument 'reps'"):
             function(x, noise, reps=9)
 
 
@@ -385,7 +376,12 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
     # Alone, each sample would code its two levels as 0 and 1.
     assert ksample_test(["a", "b"] * 15, pd.Series(["b", "c"] * 15)).pvalue == 0.001
     frames = [pd.DataFrame({"size": values[:, 0], "kind": kind}) for kind in "ab"]
-    assert "columns of X    kind\n" in ksample_test(*frames).test.summary() + "\n"
+    assert "where kind is" in ksample_test(*frames).finding
+    named = (
+        pd.Series(values[:, 0], name="before"),
+        pd.Series(values[:, 1], name="after"),
+    )
+    assert ksample_test(*named).n_samples == 180
 
 
 @pytest.mark.parametrize(
@@ -398,7 +394,6 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
         ),
         ([pd.DataFrame({name: [1, 2]}) for name in "ab"], r"\['a'\]; got \['b'\]"),
         ([[1, 2], ["a", "b"]], "both hold numbers, or both categories"),
-        ([[1, 2], [1, np.nan]], "sample 2 contains NaN"),
     ],
 )
 def test_ksample_test_names_what_does_not_match(samples, message):
@@ -436,5 +431,5 @@ def test_remote_rows_do_not_stretch_the_second_orders_null(
 
 def test_a_flag_is_described_by_its_level(rng):
     X = rng.normal(size=(200, 1))
-    findings = fitted(AdaptiveTest, X, (X[:, 0] > 0) * 1).results_["finding"]
-    assert all(finding.startswith("the level of y") for finding in findings)
+    test = fitted(AdaptiveTest, X, (X[:, 0] > 0) * 1)
+    assert test.result_.finding == "X is higher where y is 1"

@@ -12,14 +12,15 @@ from .._input.columns import Columns
 from .._input.encoding import dense_indicators, pool_levels, ranks
 from .._utils import limits
 from .._utils.arrays import Array
-from .._views.shapes import MEDIAN_SQUARED_GAP, cosines, leading
+from .._views.shapes import MEDIAN_SQUARED_GAP, cosines
 
 # A feature's shape. Above these, it is the number of its half waves along the ranks.
 LEVEL, TREND, ENDS = 0, 1, 2
 POOLED = -1.0  # the level of a flag that stands for several rare ones
 N_COSINES, _MOST_COSINES = 8, 128  # at a bandwidth of 1, and at any
 _LOST = 0.002  # of the kernel's squared norm; four modes then hold it by default
-_MODES_IN_PRODUCTS = 3  # of a column; the fourth holds under 1% of its kernel
+_MODES_IN_PRODUCTS = 3  # of a number; the fourth holds under 1% of its kernel
+_MOST_FACTORS = 6  # features of a column; the products of more levels weigh little
 _GRID = 512  # ranks on which the kernel is balanced: four to the narrowest half wave
 
 
@@ -130,11 +131,12 @@ def joint_features(features: Features) -> Array:
     columns = np.unique(features.columns)
     if not 1 < len(columns) <= limits.MOST_COLUMNS_WITH_INTERACTIONS:
         return features.values
-    scale = np.float32(len(columns) ** -0.25)
-    own = [
-        scale * leading(features.values[features.columns == column], _MODES_IN_PRODUCTS)
-        for column in columns
-    ]
+    factors = features.take(features.shapes <= _MODES_IN_PRODUCTS)
+    own = [factors.values[factors.columns == column] for column in columns]
+    own = [each for each in own if len(each) <= _MOST_FACTORS]
+    if len(own) < 2:
+        return features.values
     products = np.vstack([row * b for a, b in combinations(own, 2) for row in a])
+    products /= np.float32(len(columns) ** 0.5)
     products -= products.mean(axis=1, keepdims=True)
     return np.vstack([features.values, products])

@@ -88,16 +88,27 @@ def sentence(tables: Sequence[Columns], x: Features, y: Features) -> str | None:
     row, place = np.unravel_index(merits.argmax(), scores.shape)
     if scores[row, place] ** 2 < 2 * np.log(scores.size) + _CLEAR_SQUARE:
         return None
-    sides = [_words(tables[0], x, int(row)), _words(tables[1], y, int(place))]
-    if (sides[0][0], sides[1][0]) not in _SENTENCES:
+    names = _names(tables, [[x.columns[row]], [y.columns[place]]])
+    sides = [
+        (names[0], *_shape_and_level(tables[0], x, int(row))),
+        (names[1], *_shape_and_level(tables[1], y, int(place))),
+    ]
+    if (sides[0][1], sides[1][1]) not in _SENTENCES:
         sides.reverse()
-    (x_shape, x_name, a), (y_shape, y_name, b) = sides
+    (x_name, x_shape, a), (y_name, y_shape, b) = sides
     text = _SENTENCES[x_shape, y_shape][int(scores[row, place] < 0)]
     return text.format(x=x_name, y=y_name, a=a, b=b)
 
 
-def _words(table: Columns, features: Features, place: int) -> tuple[int, str, str]:
-    """A feature's shape, and the names of its column and its level."""
+def _names(tables: Sequence[Columns], columns: Sequence = ((), ())) -> tuple[str, str]:
+    """Of some columns on each side. A Series keeps the name of the one that it was
+    computed from, so the two may be the same."""
+    x, y = map(name_of, tables, columns, strict=True)
+    return x, tables[1].name if x == y else y
+
+
+def _shape_and_level(table: Columns, features: Features, place: int) -> tuple[int, str]:
+    """One feature's shape, and the name of its level if it has one."""
     column, level = int(features.columns[place]), features.levels[place]
     shape = min(int(features.shapes[place]), _WAVES)
     if shape == TREND:
@@ -105,12 +116,12 @@ def _words(table: Columns, features: Features, place: int) -> tuple[int, str, st
         if is_two_valued(values := values[~np.isnan(values)]):
             shape, level = LEVEL, float(values.max())  # a flag has no trend to plot
     name = level_name(table, column, level, "'") if shape == LEVEL else ""
-    return shape, name_of(table, [column]), name
+    return shape, name
 
 
 def vague_sentence(tables: Sequence[Columns]) -> str:
     """For a link that no two features show alone."""
-    x, y = map(name_of, tables)
+    x, y = _names(tables)
     if all(table.width == 1 for table in tables):
         return _SENTENCES[_WAVES, _WAVES][0].format(x=x, y=y)
     return f"{y} depends on {x} through several columns together"
@@ -122,5 +133,5 @@ def regional_sentence(regions: Columns, other: Columns) -> str:
 
 
 def slope_sentence(tables: Sequence[Columns], columns: Sequence, ending: str) -> str:
-    x, y = map(name_of, tables, columns, strict=True)
+    x, y = _names(tables, columns)
     return f"the slope of {y} on {x} {ending}"

@@ -78,7 +78,7 @@ def effect_between(x: Array, y: Array, survey: Survey, leverage: Array) -> Effec
     chance = by_chance(x[None], y, survey, leverage)[0]
     value = float(effect_sizes(cross, chance, *norms, n))
     plain = np.sqrt(norms[0].squared * norms[1].squared)
-    size, null_size = normalised(np.array([cross, chance]), plain).tolist()
+    size, null_size = normalised(np.array([cross, chance]), plain).round(12).tolist()
 
     def row_means(first: Array, sums: Array, second: Array) -> Array:
         """Of the product of the two kernels."""

@@ -1,7 +1,7 @@
 """One valid p-value over many tests, on shared permutations."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -136,7 +136,7 @@ class AdaptiveTest(PairedTest):
             isinstance(t, Pipeline) for t in tests
         )
 
-    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> AdaptiveTest:
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> Self:
         if self.n_permutations == 0:
             raise ValueError(
                 "AdaptiveTest compares its candidates on permutations, so "

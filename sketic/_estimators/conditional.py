@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class ConditionalTest(PermutationTest):
         groups: Any = None,
         sample_weight: Any = None,
         blocks: Any = None,
-    ) -> ConditionalTest:
+    ) -> Self:
         """Test whether ``X`` and ``y`` are independent given some other variables.
 
         Parameters
@@ -170,7 +170,7 @@ class ConditionalTest(PermutationTest):
         self._require_as_in_fit(**design)
         return self._score_vectors(X, y, **design)
 
-    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> ConditionalTest:
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> Self:
         self._start()
         study = self._read(x, y, **design)
         self._note_metadata(**design)

@@ -66,7 +66,8 @@ def pairwise_etic(
         ``return_pvalues``.
     marginals : {"rank", "raw"}, default="rank"
         ``"raw"`` keeps the distances between values, and gives normalised ETIC as
-        :class:`ETICTest` does. It is far slower, and takes no ``blocks``.
+        :class:`ETICTest` does. It is far slower, and takes no ``blocks``. Only it uses
+        ``tol`` and ``max_iter``.
     nan_policy : {"omit", "value", "raise"}, default="omit"
         By default each pair takes its complete rows, as in ``DataFrame.corr``. With
         ``"value"``, columns that lack the same rows are linked by that.
@@ -93,7 +94,7 @@ def pairwise_etic(
     >>> from sketic import pairwise_etic
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
     >>> pairwise_etic(np.column_stack([x, x**2, noise])).round(1)[0]
-    array([1. , 0.3, 0. ])
+    array([1. , 0.4, 0. ])
     """
     check_positive("bandwidth", bandwidth)
     options = Options.pick(

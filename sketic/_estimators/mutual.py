@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -119,7 +119,7 @@ class MutualIndependenceTest(PermutationTest):
         blocks: Any = None,
         given: Any = None,
         **unsupported: Any,
-    ) -> MutualIndependenceTest:
+    ) -> Self:
         """Test whether the variables in ``X`` are mutually independent.
 
         Parameters

@@ -1,7 +1,7 @@
 """What the tests that permute y against X share: their input."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from .._etic.sample import Sample
 from .._input.options import Options
@@ -40,7 +40,7 @@ class PairedTest(PermutationTest):
         given: Any = None,
         groups: Any = None,
         **unsupported: Any,
-    ) -> Any:
+    ) -> Self:
         """Test whether ``X`` and ``y`` are independent.
 
         Parameters
@@ -87,7 +87,7 @@ class PairedTest(PermutationTest):
         self._require_as_in_fit(**design)
         return self._score_vectors(X, y, **design)
 
-    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> Any:
+    def _fit_vectors(self, x: Any, y: Any, **design: Any) -> Self:
         """``fit`` for the functions, which take one-dimensional data too."""
         self._start_permuting()
         study, sample = self._read(x, y, "independent", **design)

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -114,7 +114,7 @@ class ETICProjection(
     random_state: Seed = None
     verbose: Verbose = "auto"
 
-    def fit(self, X: Any, y: Any) -> ETICProjection:
+    def fit(self, X: Any, y: Any) -> Self:
         """Find the directions.
 
         Parameters

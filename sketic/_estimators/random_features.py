@@ -1,7 +1,7 @@
 """The paper's feature map as a transformer."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import (
@@ -90,7 +90,7 @@ class PositiveRandomFeatures(
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> PositiveRandomFeatures:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Fix the principal axes, the scale and the anchors.
 
         Parameters

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -187,7 +187,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         given: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
-    ) -> ETICSelector:
+    ) -> Self:
         """Score and rank the columns of ``X``.
 
         Parameters

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -114,7 +114,7 @@ class TimeSeriesTest(BaseTest):
         results = self.results_
         return int(results["lag"][_best_row(results["lag"], results["statistic"])])
 
-    def fit(self, X: Any, y: Any, **unsupported: Any) -> TimeSeriesTest:
+    def fit(self, X: Any, y: Any, **unsupported: Any) -> Self:
         """Test whether ``X`` and ``y`` are independent series.
 
         Parameters

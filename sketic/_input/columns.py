@@ -53,7 +53,7 @@ class Columns:
         return (self.kinds == ORDERED) | (self.kinds == DIGITS)
 
     def describe(self, column: int) -> str:
-        if self.labels is not None:
+        if self.labels is not None and self.labels != [self.name]:
             return f"column {self.labels[column]!r} of {self.name}"
         return self.name if self.width == 1 else f"column {column} of {self.name}"
 

@@ -80,9 +80,17 @@ def stacked(samples: tuple[Any, ...], allow_gaps: bool) -> tuple[Any, Columns]:
     names = [f"sample {number}" for number in range(1, len(samples) + 1)]
     read = partial(read_columns, allow_gaps=allow_gaps)
     tables = list(map(read, samples, names, strict=True))
+    if len({str(table.labels) for table in tables}) > 1:
+        # A Series may be named after its sample.
+        tables = [
+            table
+            if hasattr(as_frame(sample), "columns")
+            else replace(table, labels=None)
+            for table, sample in zip(tables, samples, strict=True)
+        ]
     for table in tables[1:]:
         first = tables[0]
-        is_named = first.labels and table.labels and first.width > 1
+        is_named = first.labels and table.labels
         if table.width != first.width or (is_named and table.labels != first.labels):
             raise ValueError(
                 f"{table.name} must have the columns of {first.name}, in their order: "
@@ -116,9 +124,7 @@ def stacked(samples: tuple[Any, ...], allow_gaps: bool) -> tuple[Any, Columns]:
         # An order stands only if all the samples agree on it.
         if categorical[column] or len(set(n_levels)) > 1:
             values[:, column], categorical[column], levels[column] = codes, True, labels
-    # Series may be named after their samples.
-    labels = tables[0].labels if tables[-1].labels in (tables[0].labels, None) else None
-    return Columns(values, categorical, "X", labels, None, levels), groups
+    return Columns(values, categorical, "X", tables[0].labels, None, levels), groups
 
 
 def _cells(data: Any, column: int) -> Array:

@@ -7,6 +7,7 @@ from inspect import isfunction, signature
 from typing import Any, ClassVar
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_dataframe
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
@@ -45,8 +46,7 @@ class SupervisedEstimator(BaseEstimator):
     def _fitting(self, X: Any) -> Iterator[None]:
         """Around a fit: it notes X's columns once that has worked."""
         self._forget_fit()
-        labels: Any = getattr(X, "columns", None)
-        if not getattr(labels, "is_unique", True):
+        if is_pandas_like_dataframe(X) and not (labels := X.columns).is_unique:
             raise ValueError(
                 f"X has several columns named {labels[labels.duplicated()][0]!r}, and "
                 "scikit-learn's estimators need distinct names. Rename or drop one."
