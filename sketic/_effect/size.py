@@ -73,7 +73,7 @@ def effect_between(x: Array, y: Array, survey: Survey, leverage: Array) -> Effec
     x, y = (_at_most_square(survey.weighted(each.T, 0.5).T) for each in (x, y))
     xx, yy, xy = x @ x.T, y @ y.T, x @ y.T
     norms, cross = (Norms.of(xx), Norms.of(yy)), np.square(xy, dtype=float).sum()
-    if min(each.trace for each in norms) <= _ROUNDING * n:
+    if n < 2 or min(each.trace for each in norms) <= _ROUNDING * n:
         return Effect()
     chance = by_chance(x[None], y, survey, leverage)[0]
     value = float(effect_sizes(cross, chance, *norms, n))

@@ -238,6 +238,11 @@ class MutualIndependenceTest(PermutationTest):
         study = replace(study, tables=tables)
         if self.nan_policy == "omit":
             study = study.complete()
+        if study.blocks is not None and study.blocks.max() + 1 == study.survey.n:
+            raise ValueError(
+                "No block has two complete rows, so nothing can be permuted. Pass "
+                "larger blocks, or fewer variables."
+            )
         return study, [n[0] if len(n) == 1 else n for n in names]
 
     def _statistic(self, study: Study, count: int) -> tuple[MutualProducts, Orders]:

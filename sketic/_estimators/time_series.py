@@ -238,10 +238,10 @@ def _best_row(lags: Array, evidence: Array) -> int:
 def _effects(pair: SeriesPair, outcome: _Outcome) -> list[Effect]:
     """At each lag, on the steps that it pairs."""
     x, y = (joint_features(side.features("effect")) for side in outcome.sides)
-    effects = []
+    effects, taken = [], max(past.fit.leverage for past in pair.seasons.pasts)
     for lag in outcome.products.lags:
         first, second = pair.paired_steps(lag)
-        leverage = np.full(len(first), outcome.products.leverage)
+        leverage = np.full(len(first), taken)
         survey = Survey(len(first))
         effects.append(effect_between(x[:, first], y[:, second], survey, leverage))
     return effects

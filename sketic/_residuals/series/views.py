@@ -71,5 +71,6 @@ def _weights(past: Past, side: Coordinates, errors: Array) -> Array:
 
 
 def _weighted(batch: Batch, weights: Array) -> Batch:
+    """The weights guard the level. They would only dilute the effect size."""
     own = {name: view * weights[:, None] for name, view in batch.views.items()}
-    return replace(batch, views=own)
+    return replace(batch, views=own | {"effect": batch.views["effect"]})
