@@ -290,6 +290,8 @@ def test_the_selector_gives_each_direction(design, rng):
     results = ETICSelector(1).fit(X, y, **options).results_
     assert results["direction"].tolist() == list(X)
     assert results["n_missing"].tolist() == X.isna().sum().tolist()
+    ward = np.where(np.abs(y) + noise[0] / 2 > 1, "a", "b")[:, None]
+    assert ETICSelector(1).fit(ward, y, **options).results_["direction"] == "spread"
     classes = np.array(["low", "middle", "top"])[np.digitize(y, [-0.5, 0.5])]
     X = np.c_[y + noise[0], noise[1] - y, noise[2] - y**2, noise[3] * np.exp(y)]
     results = ETICSelector(1).fit(X, classes, **options).results_

@@ -176,8 +176,10 @@ class Links:
     ) -> tuple[Array, Array]:
         """Each column's level that most clearly goes with a high target, or a class."""
         correlations = (cross @ self._whitening.T).round(6)
-        strengths = np.square(correlations).sum(axis=(1, 2))
+        squares = np.square(correlations).sum(axis=1)
+        is_spread = np.zeros(len(columns), bool)
         if not self._has_classes:
+            is_spread = _WEIGHT_OF_SPREAD * squares[:, 1:2].sum(axis=1) > squares[:, 0]
             correlations = correlations[:, :, :1]
         words = []
         for column, own, flagged in zip(columns, correlations, levels, strict=True):
@@ -187,7 +189,9 @@ class Links:
             if self._has_classes:
                 word = self._class_name(float(self.features.levels[place]))
             words.append(f"{word} where {level}")
-        return strengths, np.array(words, object)
+        return squares.sum(axis=1), np.where(
+            is_spread, "spread", np.array(words, object)
+        )
 
     def _class_name(self, level: float) -> str:
         return level_name(self.target, 0, level)

@@ -51,7 +51,11 @@ class _Part:
 
     first: Array
     second: Array
-    is_kept: Array
+    masks: tuple[Array, Array]  # of the rows that each set has
+
+    @property
+    def is_kept(self) -> Array:
+        return np.logical_and(*self.masks)
 
     def of(self, study: Study) -> tuple[Study, Array]:
         """The study of these columns and rows, and the columns' positions."""
@@ -69,22 +73,23 @@ def plain_pairs(
     patterns = [(np.arange(study.table.width), np.ones(len(study.table), bool))]
     patterns = missing_patterns(study.table) if omits else patterns
     parts = [
-        _Part(first, second, has_first & has_second)
+        _Part(first, second, (has_first, has_second))
         for (first, has_first), (second, has_second) in combinations_with_replacement(
             patterns, 2
         )
     ]
     for part in parts:
-        for cells in (np.ix_(part.first, part.second), np.ix_(part.second, part.first)):
-            pairs.counts[cells] = part.is_kept.sum()
-    parts = [part for part in parts if part.is_kept.sum() >= FEWEST_ROWS or not omits]
+        cells = np.ix_(part.first, part.second)
+        pairs.counts[cells] = pairs.counts.T[cells] = np.count_nonzero(part.is_kept)
+    least = FEWEST_ROWS * omits
+    parts = [p for p in parts if pairs.counts[p.first[0], p.second[0]] >= least]
     # One part shares its columns among the workers, and many share themselves.
     outer, inner = (Workers(1), workers) if len(parts) == 1 else (workers, Workers(1))
     results = outer.map("pairs", _of_part, parts, study, options, seed, inner)
     for part, own in zip(parts, results, strict=True):
-        for matrix, values in zip(pairs, own, strict=False):
-            matrix[np.ix_(part.first, part.second)] = values
-            matrix[np.ix_(part.second, part.first)] = values.T
+        cells = np.ix_(part.first, part.second)
+        for matrix, values in zip((pairs.effects, pairs.pvalues), own, strict=True):
+            matrix[cells] = matrix.T[cells] = values
     return pairs.with_diagonal(_varies(study.table, omits))
 
 

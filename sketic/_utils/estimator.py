@@ -38,7 +38,7 @@ class SupervisedEstimator(BaseEstimator):
 
     def _forget_fit(self) -> None:
         """So that a fit which fails leaves nothing of an earlier one."""
-        for name in list(vars(self)):
+        for name in vars(self).keys() - self.get_params(deep=False).keys():
             if name == self._last_result or name.endswith("_"):
                 delattr(self, name)
 
