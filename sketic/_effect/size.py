@@ -17,6 +17,9 @@ from .features import column_features, joint_features, kernel_modes
 
 _ROUNDING = 1e-10  # for each row: the sum of squares that float32 leaves of a constant
 _LEAST_NORM = 1e-4  # of the squared norm; with less beyond chance, the rest is rounding
+# Under independence the estimate is like a chi-square of about 5 degrees of freedom,
+# whose 97.5% point lies this much further out than a normal variable's.
+_SKEWED_TAIL = 1.26
 _COLUMNS_PER_PRODUCT = 64  # of a matrix: enough for BLAS, and few for memory
 
 
@@ -92,7 +95,8 @@ def effect_between(x: Array, y: Array, survey: Survey, leverage: Array) -> Effec
     n_free = norms[0].trace * norms[1].trace / max(chance, 1e-300)
     variance = np.square(survey.by_unit(influence[:, None])).sum() / n**2
     variance /= max(1 - leverage.mean(), 0.1)
-    estimate = Estimate.widened(value, 2 / min(n_free, n) ** 2, variance, Hsic)
+    null_variance = 2 * (_SKEWED_TAIL / min(n_free, n)) ** 2
+    estimate = Estimate.widened(value, null_variance, variance, Hsic)
     return Effect(size, null_size, estimate)
 
 
