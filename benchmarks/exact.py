@@ -206,7 +206,7 @@ def switch(rng, arguments):
             x, y = sample(own, case[0], n, case[1], 0, case[2])
             signal = slope * norm.ppf(rankdata(x[:, 0]) / (n + 1)) + own.normal(size=n)
             rising = np.argsort(y.reshape(n, -1)[:, 0])
-            return x, y[rising[rankdata(signal, "ordinal") - 1]]
+            return x, y[rising[signal.argsort().argsort()]]
 
         while is_exact(test, draw(beyond := int(1.15 * n), 0)):
             n = beyond

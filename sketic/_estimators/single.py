@@ -188,8 +188,8 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     null_distribution_ : ndarray or None
         The permuted statistics; fewer than ``n_permutations`` after an early stop. Each
         is right to about 1% of their standard deviation. But where exact ETIC is slow,
-        those that are clearly above or below the statistic are estimates, off by 1% to
-        35% of it on average: see :ref:`bracket`. The p-value does not rest on them.
+        those that are clearly above or below the statistic are estimates, mostly
+        within a tenth of it: see :ref:`bracket`. The p-value does not rest on them.
     null_ : {"permutation", "enumeration", "asymptotic"} or None
         The null that was used.
     method_ : str
