@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sketic import (
     AdaptiveTest,
+    ConditionalTest,
     ETICSelector,
     ETICTest,
     HSICTest,
@@ -326,6 +327,32 @@ def test_a_grid_may_hold_auto(rng):
     search = GridSearchCV(ETICSelector(1), {"bandwidth_x": ["auto", 1.0]}, cv=2)
     display = BandwidthDisplay.from_estimator(search.fit(X, X[:, 0]))
     assert [t.get_text() for t in display.ax_.get_xticklabels()] == ["1", "auto"]
+
+
+def test_an_asymptotic_null_is_a_density(rng):
+    x, y, z = rng.normal(size=(3, 100))
+    test = ConditionalTest().fit(x[:, None], y, given=z)
+    display = NullDistributionDisplay.from_estimator(test)
+    places, heights = display.density_.get_data()
+    assert display.bars_ is None and display.ax_.get_ylabel() == "density"
+    tail = places >= test.critical_value_
+    assert np.trapezoid(heights[tail], places[tail]) == pytest.approx(0.05, abs=0.003)
+
+
+def test_the_views_have_no_bandwidths_to_draw():
+    test = AdaptiveTest(n_permutations=19).fit(*make_linear(random_state=0))
+    with pytest.raises(ValueError, match="must have searched bandwidth"):
+        BandwidthDisplay.from_estimator(test)
+
+
+@pytest.mark.parametrize("view", ["fine", "rung1", "near"])
+def test_the_shares_of_two_views_lie_where_the_link_does(view, rng):
+    x, y = rng.uniform(size=(2, 600))
+    y[x > 0.85] += 1
+    test = AdaptiveTest(n_permutations=9).fit(x[:, None], y)
+    test._best_views = {(view, "trend"): (1, 0)}
+    shares = LocalDependenceDisplay.from_estimator(test, x[:, None], y).shares
+    assert shares[x > 0.85].mean() > 4 * abs(shares[x < 0.7].mean()) > 0
 
 
 def test_a_selection_is_drawn_in_its_own_order(rng):
