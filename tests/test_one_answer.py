@@ -299,8 +299,9 @@ def test_the_selector_gives_each_direction(design, rng):
 
 
 def test_k_beside_fdr_gets_a_message(pair):
-    with pytest.warns(UserWarning, match="k=2 is not used"):
+    with pytest.warns(UserWarning, match="k=2 is not used") as caught:
         ETICSelector(k=2, fdr=0.05).fit(*pair)
+    assert caught[0].filename == __file__
 
 
 def test_many_classes_as_whole_numbers_get_a_message(rng):

@@ -1,6 +1,5 @@
 """The dependence matrix of a table."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from .._utils.docs import documented
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
+from .._utils.warning import warn
 from .matrix_pairs import adjusted_pairs, canonical_order, plain_pairs
 from .reading import read_study
 
@@ -127,11 +127,9 @@ def pairwise_etic(
         given is None and groups is None and (options.is_ranked or blocks is None)
     )
     if not is_plain and (bandwidth != 1 or not options.is_ranked):
-        warnings.warn(
+        warn(
             "Each pair has a ConditionalTest here, which uses ranks and a bandwidth of "
-            "1. Leave bandwidth and marginals at their defaults.",
-            UserWarning,
-            stacklevel=2,
+            "1. Leave bandwidth and marginals at their defaults."
         )
     order = canonical_order(table)
     named_table = replace(table, labels=table.names(range(table.width)))

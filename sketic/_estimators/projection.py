@@ -1,6 +1,5 @@
 """The linear projection of X on which y depends most."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -31,6 +30,7 @@ from .._utils.docs import documented
 from .._utils.estimator import SupervisedEstimator, checked_numbers, refuse_metadata
 from .._utils.progress import Verbose, watched
 from .._utils.threads import one_blas_thread
+from .._utils.warning import warn
 
 _BATCH_ROWS = 500  # a step is quadratic in them, and more add little to its accuracy
 _ROWS_PER_COLUMN = 10  # with fewer, whitening would amplify noise
@@ -164,11 +164,10 @@ class ETICProjection(
             )
         warn_unless(objective.converged)
         if result.status == 1:
-            warnings.warn(
+            warn(
                 f"The projection was still improving after max_iter={self.max_iter} "
                 "steps. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         self.mean_, self.n_iter_ = mean, max(int(result.nit), 1)
         self.components_ = _normalised(whitener @ axes, values).T

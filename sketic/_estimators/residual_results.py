@@ -1,6 +1,5 @@
 """What the tests on residuals share: their p-value and their findings."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +19,7 @@ from .._input.columns import Columns
 from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Side
 from .._residuals.residual_pairs import Comparison, Finding
+from .._utils.warning import warn
 from .result import ETICResult, Verdict
 
 _CLEAR_LOG_PVALUE = -3  # about 0.05: a column after the best must reach it to be named
@@ -65,7 +65,7 @@ def warn_determined(cause: str, names: list[str], is_void: bool) -> str:
     effect = (
         "Nothing is left to test, so p = 1." if is_void else "The test uses the rest."
     )
-    warnings.warn(f"{text}. {effect}", UserWarning, stacklevel=5)
+    warn(f"{text}. {effect}")
     return text if is_void else ""
 
 

@@ -1,6 +1,5 @@
 """The feature selector."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -46,6 +45,7 @@ from .._utils.estimator import SupervisedEstimator, require_table
 from .._utils.memory import check_memory
 from .._utils.parallel import Workers
 from .._utils.progress import Verbose, watched
+from .._utils.warning import warn
 from .reading import read_for_screening
 from .residual_results import z_score
 
@@ -269,11 +269,9 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
                     f"fdr needs strategy='marginal'; got {self.strategy!r}. Use k."
                 )
             if self.k != _DEFAULT_K:
-                warnings.warn(
+                warn(
                     f"fdr decides how many columns are kept, so k={self.k!r} is not "
-                    "used. Set only one of them.",
-                    UserWarning,
-                    stacklevel=4,
+                    "used. Set only one of them."
                 )
         elif is_word(self.k, "auto") and self.strategy != "conditional":
             raise ValueError(
@@ -416,11 +414,9 @@ def _count(k: Any, width: int, n_kept: int) -> int:
     if count < n_kept:
         raise ValueError(f"keep names {n_kept} columns, more than k={k}. Raise k.")
     if count > width:
-        warnings.warn(
+        warn(
             f"k={k} is greater than n_features={width}. All the features will be "
-            "returned.",
-            UserWarning,
-            stacklevel=4,
+            "returned."
         )
     return min(count, width)
 

@@ -1,6 +1,5 @@
 """Dependence between two series, at the same time or some steps apart."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +23,7 @@ from .._utils.estimator import refuse_metadata, require_table
 from .._utils.memory import check_memory
 from .._utils.progress import Verbose, watched
 from .._utils.threads import blas_threads_for
+from .._utils.warning import warn
 from .base import BaseTest, from_result
 from .residual_results import (
     asymptotic_result,
@@ -146,13 +146,11 @@ class TimeSeriesTest(BaseTest):
             self.periods_ = periods
             self._store(result, len(pair.paired_steps(0)[0]), n_omitted)
         if pair.allowance > _LARGE_ALLOWANCE:
-            warnings.warn(
+            warn(
                 "The seasons are too sharp or too many to fit closely with these rows. "
                 "The p-value allows for what is left of them, but only roughly, and "
                 "the test has little power. Use a longer stretch or longer steps, or "
-                "subtract known seasonal effects first.",
-                UserWarning,
-                stacklevel=2,
+                "subtract known seasonal effects first."
             )
         return self
 

@@ -4,7 +4,6 @@ Permuting within blocks is valid without that, but the blocks' trend would swamp
 statistic, and could cancel an effect within them that runs the other way.
 """
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Array, inverse, to_dense
+from .._utils.warning import warn
 from .columns import Columns
 from .encoding import fill_gaps, ranks, row_codes
 from .readers import read_beside
@@ -106,11 +106,9 @@ def _check_blocks_differ(table: Columns, blocks: Array) -> None:
             f"changes nothing. {cure}"
         )
     if share < _LEAST_SHARE_TO_EXCHANGE:
-        warnings.warn(
+        warn(
             f"{table.name} has nearly the same values in every block, and "
-            f"permute='whole' tests only the differences between them. {cure}",
-            UserWarning,
-            stacklevel=7,
+            f"permute='whole' tests only the differences between them. {cure}"
         )
 
 

@@ -6,7 +6,6 @@ index, a panel's index or the blocks, and a yes is then an error. Otherwise it i
 order in which the rows came. That may be mere sorting, so a yes is only a warning.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._utils.arrays import Array, inverse, to_dense
+from .._utils.warning import warn
 from .autocorrelation import is_stepwise, profile
 from .blocks import centred_within
 from .columns import Columns
@@ -74,14 +74,12 @@ def check_exchangeable(study: Study, regression: Regression | None) -> None:
         )
     look = _Look(study, regression, np.arange(study.survey.n), may_be_sorted=True)
     if names := look.suspects():
-        warnings.warn(
+        warn(
             f"Neighbouring rows are alike in {names}, {_FALSE_LINKS}. For repeated "
             "measures or clusters, pass groups= to ConditionalTest, independence_test, "
             "ETICSelector.fit or pairwise_etic. Are they series? Use TimeSeriesTest, "
             "or give the selector a time index. If the order of the rows means "
-            "nothing, shuffle them.",
-            UserWarning,
-            stacklevel=6,
+            "nothing, shuffle them."
         )
 
 

@@ -1,6 +1,5 @@
 """What pandas indexes say about the rows."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.arrays import Array
+from .._utils.warning import warn
 from .frames import index_of
 
 _LEAST_SHARED = 0.9  # of the labels, for two indexes to describe the same rows
@@ -35,9 +35,7 @@ def check_same_order(containers: Mapping[str, Any], trust_order: bool = False) -
             )
             if not trust_order:
                 raise ValueError(message)
-            warnings.warn(
-                f"{message} They are paired by position.", UserWarning, stacklevel=2
-            )
+            warn(f"{message} They are paired by position.")
             return
 
 

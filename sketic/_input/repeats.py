@@ -1,11 +1,11 @@
 """Noticing copies: of rows, which make every p-value too small, and of columns."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .._utils.arrays import Array, to_dense
+from .._utils.warning import warn
 from .columns import Columns
 from .encoding import ranks, row_codes
 
@@ -30,12 +30,10 @@ def warn_if_repeated(tables: Any) -> None:
         return
     codes = row_codes(np.column_stack([row_codes(table.values) for table in tables]))
     if _copies(codes) >= least and codes.max() < _MOST_DISTINCT * n:
-        warnings.warn(
+        warn(
             f"Whole rows repeat: {n} rows hold only {codes.max() + 1} distinct ones. "
             "If they are copies, as after resampling or a join, the p-values are too "
-            "small. Drop the duplicates first.",
-            UserWarning,
-            stacklevel=4,
+            "small. Drop the duplicates first."
         )
 
 
@@ -47,11 +45,9 @@ def warn_if_copied(table: Columns) -> None:
     is_copy = np.abs(np.triu(centred.T @ centred, 1)) > _RANK_CORRELATION_OF_COPIES
     if is_copy.any():
         first, second = table.names(np.argwhere(is_copy)[0])
-        warnings.warn(
+        warn(
             f"Columns {first!r} and {second!r} of {table.name} are copies of each "
-            "other, but for their scale. Each hides the links of the other. Drop one.",
-            UserWarning,
-            stacklevel=4,
+            "other, but for their scale. Each hides the links of the other. Drop one."
         )
 
 

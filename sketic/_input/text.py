@@ -1,10 +1,11 @@
 """Text that holds numbers, and warnings of text that may be misread."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
+
+from .._utils.warning import warn
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _QUANTITY = re.compile(r"^\W*\d|\d[.,]\d")  # unlike "row 12"
@@ -87,4 +88,4 @@ def warn_if_respelt(samples: list[Any], name: str) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=3)
+    warn(message)

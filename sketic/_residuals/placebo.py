@@ -15,13 +15,13 @@ give the *allowance* b, the likely size of the bias in standard errors. The test
 the bias as noise of that size: it multiplies every variance by 1 + b².
 """
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._input.blocks import block_sums
 from .._utils.arrays import Array
+from .._utils.warning import warn
 from .neighbours import Neighbours
 from .products import Multiply, Products
 from .regression import Fit
@@ -140,13 +140,11 @@ class Placebo(NamedTuple):
 
 
 def warn_shared_pattern(names: str) -> None:
-    warnings.warn(
+    warn(
         f"The regression on given left a pattern in both {names}: given nearly "
         "determines them, or acts in more detail than these rows can show. The p-value "
         "allows for that, and so may miss a real effect. Add the pattern to given as a "
-        "column, pass a regressor that can learn it, or use more rows.",
-        UserWarning,
-        stacklevel=5,
+        "column, pass a regressor that can learn it, or use more rows."
     )
 
 

@@ -1,6 +1,5 @@
 """The ways to read a target or a column. Each takes a share of the level."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from .._input.columns import Columns
 from .._input.targets import read_target
 from .._utils import limits
 from .._utils.arrays import Array, slices, to_dense
+from .._utils.warning import warn
 
 SECOND_SHARE = 0.25
 # Where most rows have one value, ranks hide the order of the others. They are then read
@@ -84,12 +84,10 @@ def _warn_if_codes(name: str, distinct: Array, counts: Array) -> None:
     is_unbroken = distinct[-1] - distinct[0] + 1 == len(distinct)
     is_even = counts.var() < counts.mean() / 2
     if is_unbroken and counts.mean() >= 2 and (distinct[0] in (0, 1) or is_even):
-        warnings.warn(
+        warn(
             f"{name} holds {len(distinct)} consecutive whole numbers, which are read "
             "as amounts. If they are the codes of classes, pass target='classes'. If "
-            "not, target='continuous' ends this warning.",
-            UserWarning,
-            stacklevel=6,
+            "not, target='continuous' ends this warning."
         )
 
 

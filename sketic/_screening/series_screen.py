@@ -1,6 +1,5 @@
 """Every column against a target, on a time index: the series test in batches."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +20,7 @@ from .._utils import limits
 from .._utils.arrays import Array, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
+from .._utils.warning import warn
 from .evidence import Evidence
 from .residual_screen import residual_links, store_explained, store_log_pvalues
 
@@ -106,10 +106,8 @@ def warn_untested(table: Columns, is_untested: Array) -> None:
     if len(columns := np.flatnonzero(is_untested)):
         names = ", ".join(map(table.describe, columns[:_MOST_NAMES].tolist()))
         more = f" and {len(columns) - _MOST_NAMES} more" * (len(columns) > _MOST_NAMES)
-        warnings.warn(
+        warn(
             f"These are series, and nothing is left to test of {names}{more} beyond "
             "trends, seasons and the past, so p = 1. Name calendar features in the "
-            "selector's keep, or pass k in place of fdr.",
-            UserWarning,
-            stacklevel=5,
+            "selector's keep, or pass k in place of fdr."
         )

@@ -1,6 +1,5 @@
 """The one order in which methods are tried: float32, then float64, then annealing."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._utils.arrays import Array, DeviceArray, is_remote, to_numpy
 from ..._utils.device import Device
+from ..._utils.warning import warn
 from .annealing import solve_annealed
 from .iteration import Solution, Stop, solve_cross, solve_self
 from .log_domain import LogProblem
@@ -100,9 +100,8 @@ class Ladder:
 
 def warn_unless(converged: bool) -> None:
     if not converged:
-        warnings.warn(
+        warn(
             "Neither Sinkhorn nor the annealed solver converged, so the result may be "
             "too low. Raise max_iter, tol or the bandwidths, or use marginals='rank'.",
             ConvergenceWarning,
-            stacklevel=3,
         )
