@@ -86,6 +86,15 @@ def test_a_row_that_lacks_its_design_is_omitted(name, frame):
     )
 
 
+@pytest.mark.parametrize("name", ["given", "blocks", "groups", "sample_weight"])
+def test_a_missing_confounder_is_never_a_value(name, frame):
+    X, y, design = frame[["a"]], frame.y.fillna(0), {name: frame[name]}
+    with pytest.raises(ValueError, match=f"{name} contains NaN.*'omit'"):
+        ETICSelector(1).fit(X, y, **design)
+    with pytest.raises(ValueError, match=f"{name} contains NaN.*'omit'"):
+        independence_test(X, y, nan_policy="value", **design)
+
+
 def test_pipelines_and_distances_follow_the_rows(frame):
     X, complete = frame[["a", "b"]].fillna(0), frame.y.notna().to_numpy()
     test = AdaptiveTest([make_pipeline(StandardScaler(), HSICTest())], **QUICK)

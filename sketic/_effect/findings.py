@@ -12,6 +12,7 @@ import numpy as np
 from .._input.columns import Columns
 from .._input.encoding import is_two_valued
 from .._utils.arrays import Array
+from .._utils.checks import is_integer
 from .features import ENDS, LEVEL, N_COSINES, TREND, Features, column_features
 from .links import level_name, whitening
 
@@ -55,8 +56,9 @@ _CLEAR_SQUARE = 3.0
 def name_of(table: Columns, columns: Sequence[int] = ()) -> str:
     """Of some columns, or of the whole variable."""
     columns = columns if len(columns) else range(table.width)
-    if table.labels and len(columns) <= MOST_COLUMNS:
-        names = list(dict.fromkeys(map(str, table.names(columns))))
+    is_named = table.labels and not any(map(is_integer, table.labels))
+    if is_named and len(columns) <= MOST_COLUMNS:
+        names = list(map(str, table.names(columns)))
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     return table.describe(columns[0]) if len(columns) == 1 else table.name
 

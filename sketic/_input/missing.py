@@ -33,7 +33,7 @@ def complete_rows(tables: Sequence[Columns], n: int) -> Array:
         raise ValueError(
             f"Only {is_complete.sum()} of the {n} rows have no missing value. Drop or "
             f"fill {worst.describe(int(n_missing(worst).argmax()))}, which has the "
-            "most, or pass nan_policy='value'."
+            "most."
         )
     return is_complete
 

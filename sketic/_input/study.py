@@ -15,7 +15,7 @@ from .columns import Columns
 from .dependent_rows import check_exchangeable
 from .given import cells_of, read_given
 from .indexes import PANEL_RECIPE, check_same_order, read_panel
-from .missing import NAN_POLICIES, complete_rows, with_missing_flags
+from .missing import NAN_POLICIES, complete_rows
 from .readers import read_beside, read_columns
 from .repeats import warn_if_repeated
 from .survey import Survey
@@ -78,10 +78,9 @@ class Study:
             read_beside(each, name, first, is_ranked=is_ranked, **beside)
             for name, each in others
         ]
-        covariates = read_given(given, first, takes_gaps)
-        covariates = covariates if omits else with_missing_flags(covariates)[0]
-        sites = read_labels(blocks, "blocks", first, takes_gaps)
-        # A missing cluster or weight cannot be a value.
+        # These are never values: a confounder that is missing cannot be allowed for.
+        covariates = read_given(given, first, omits)
+        sites = read_labels(blocks, "blocks", first, omits)
         clusters, weights = read_labels(groups, "groups", first, omits), None
         if sample_weight is not None:
             weights = read_beside(
