@@ -187,7 +187,7 @@ class AdaptiveTest(PairedTest):
         scores, values = null.z_scores, np.append(null.largest, null.draws)
         if len(tests) == 1:  # it needed no standardising to be tested
             scores = (values := standardised(values))[:1]
-        verdict = self._verdict(null, orders, sample.permute, values)
+        verdict = self._verdict(null, sample.permute, values)
         best = int(scores.argmax())
         self._best_test, self._method = tests[best], methods[best]
         if isinstance(test := tests[best], Pipeline):

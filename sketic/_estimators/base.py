@@ -13,6 +13,7 @@ from .._null.sampling import critical_value
 from .._utils.arrays import Array
 from .._utils.checks import (
     Seed,
+    check_choice,
     check_count,
     check_positive,
     draw_seed,
@@ -100,6 +101,9 @@ class BaseTest(SupervisedEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PermutationTest(BaseTest):
+    _nulls: ClassVar[tuple[str, ...]] = ("auto", "permutation")
+
+    null: str = "auto"
     n_permutations: int = 999
     early_stopping: bool | str = "auto"
     n_jobs: int | None = None
@@ -108,6 +112,7 @@ class PermutationTest(BaseTest):
 
     def _start_permuting(self, least: int = 0) -> None:
         check_count("n_permutations", self.n_permutations, least)
+        check_choice("null", self.null, self._nulls)
         stopping = self.early_stopping
         if not (isinstance(stopping, bool | np.bool_) or is_word(stopping, "auto")):
             raise ValueError(
@@ -118,32 +123,36 @@ class PermutationTest(BaseTest):
         self._seed = draw_seed(self.random_state)
 
     def _permute(
-        self, statistics: Any, orders: Orders, workers: Workers
+        self, statistics: Any, orders: Orders, workers: Workers, whole: Any = None
     ) -> PermutationNull:
         with one_blas_thread():
-            null = PermutationNull(statistics, orders)
-            null.test(workers, self.alpha, self.early_stopping)
+            null = PermutationNull(statistics, orders, whole)
+            null.test(workers, self.alpha, self.early_stopping, self.null == "auto")
         return null
 
     def _verdict(
-        self,
-        null: PermutationNull,
-        orders: Orders,
-        scheme: str = "",
-        values: Array | None = None,
+        self, null: PermutationNull, scheme: str = "", values: Array | None = None
     ) -> Verdict:
         """``values`` has the observed statistic and then the permuted ones, if they are
-        not the null's own. ``scheme`` says how any blocks were permuted."""
-        values = np.append(null.observed, null.draws) if values is None else values
+        the null's own on another scale. ``scheme`` is how any blocks were permuted."""
+        own, orders = np.append(null.largest, null.draws), null.orders
+        values = own if values is None else values
         draws = values if orders.is_exhaustive else values[1:]
-        is_stopped = not orders.is_exhaustive and len(draws) < self.n_permutations
-        return Verdict(
-            float(null.pvalues_of(null.z_scores).min()),
-            critical_value(values[1:], self.alpha),
-            "enumeration" if orders.is_exhaustive else "permutation",
-            draws,
-            f", {len(draws)} "
-            + ("in all" if orders.is_exhaustive else "draws")
-            + " (stopped early)" * is_stopped
-            + f", {scheme} blocks" * bool(scheme),
-        )
+        pvalue = float(null.pvalues_of(null.z_scores).min())
+        critical = critical_value(values[1:], self.alpha)
+        if critical == np.inf and null.has_tail:
+            critical = max(null.tail().critical_value(self.alpha), null.draws.max())
+            slope = np.ptp(values) / np.ptp(own) if np.ptp(own) else 1.0
+            critical = float(values[0] + (critical - own[0]) * slope)
+        if orders.is_exhaustive:
+            name, remark = "enumeration", f", {len(draws)} in all"
+        elif null.is_subsampled:
+            name = "asymptotic"
+            remark = f", from {len(draws)} permutations of {orders.n:,} rows"
+        elif pvalue < 1 / (len(draws) + 1):
+            name, remark = "tail", f", beyond {len(draws)} permutations"
+        else:
+            name, remark = "permutation", f", {len(draws)} draws"
+        remark += " (stopped early)" * (len(null.draws) < orders.count)
+        remark += f", {scheme} blocks" * bool(scheme)
+        return Verdict(pvalue, critical, name, draws, remark)

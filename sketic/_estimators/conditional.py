@@ -16,13 +16,12 @@ from .._input.blocks import is_constant_within
 from .._input.columns import Columns
 from .._input.options import Options
 from .._input.study import Study
-from .._null.asymptotic import pvalue_from_log
 from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
 from .._residuals.coordinates import Coordinates
 from .._residuals.crossfit import cross_fitted, inputs_for
 from .._residuals.placebo import warn_shared_pattern
-from .._residuals.residual_pairs import Comparison, compared
+from .._residuals.residual_pairs import compared
 from .._utils.checks import check_positive
 from .._utils.docs import documented
 from .._utils.estimator import require_table
@@ -207,17 +206,9 @@ class ConditionalTest(PermutationTest):
     ) -> ETICResult:
         """``basis`` is called only if the regression is needed."""
         with blas_threads_for(study.survey.n):
-            exact = self._permuted(study) if may_permute else None
-            if exact is not None and not _is_at_floor(exact):
+            if may_permute and (exact := self._permuted(study)) is not None:
                 return exact
-            adjusted = self._adjusted(study, basis())
-            comparison = compared(adjusted)
-            log_pvalue = comparison.log_pvalue if comparison else 0.0
-            if exact is not None and pvalue_from_log(log_pvalue) >= exact.pvalue:
-                return exact
-            # The effect size does not depend on which null is the more precise.
-            effect = exact._effect if exact else _effect_of(adjusted)
-            return self._of_residuals(study, adjusted, comparison, effect)
+            return self._of_residuals(study, self._adjusted(study, basis()))
 
     def _adjusted(self, study: Study, basis: Basis) -> Adjusted:
         survey, offsets = study.survey, None
@@ -234,14 +225,8 @@ class ConditionalTest(PermutationTest):
             offsets = np.hsplit(both, [x.shape[1]])
         return adjust(basis, sides, offsets)
 
-    def _of_residuals(
-        self,
-        study: Study,
-        adjusted: Adjusted,
-        comparison: Comparison | None,
-        effect: Effect,
-    ) -> ETICResult:
-        sides, tables = adjusted.sides, study.tables
+    def _of_residuals(self, study: Study, adjusted: Adjusted) -> ETICResult:
+        sides, tables, comparison = adjusted.sides, study.tables, compared(adjusted)
         names = determined_names(sides, tables)
         finding = warn_determined("given determines", names, comparison is None)
         if adjusted.placebo and adjusted.placebo.is_doubtful.any():
@@ -255,7 +240,7 @@ class ConditionalTest(PermutationTest):
             finding, details = results["finding"][0], column_lines(results, 0, tables)
         words = {"finding": str(finding or NO_EVIDENCE), "details": details}
         return asymptotic_result(
-            comparison, self.alpha, effect, **words, results=results
+            comparison, self.alpha, _effect_of(adjusted), **words, results=results
         )
 
     def _permuted(self, study: Study) -> ETICResult | None:
@@ -278,9 +263,3 @@ def _effect_of(adjusted: Adjusted) -> Effect:
         return Effect()
     x, y = (joint_features(side.features("effect")) for side in adjusted.sides)
     return effect_between(x, y, adjusted.survey, adjusted.leverage)
-
-
-def _is_at_floor(result: ETICResult) -> bool:
-    """Whether no random permutation reached the statistic."""
-    draws: Any = result.null_distribution
-    return result.null == "permutation" and result.statistic > draws.max()

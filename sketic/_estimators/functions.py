@@ -31,6 +31,7 @@ def independence_test(
     groups: Any = None,
     sample_weight: Any = None,
     nan_policy: str = "raise",
+    null: str = "auto",
     n_permutations: int = 999,
     early_stopping: bool | str = "auto",
     permute: str = "within",
@@ -90,6 +91,7 @@ def independence_test(
 def ksample_test(
     *samples: Any,
     nan_policy: str = "value",
+    null: str = "auto",
     n_permutations: int = 999,
     early_stopping: bool | str = "auto",
     alpha: float = 0.05,

@@ -16,7 +16,7 @@ from .._input.encoding import row_codes
 from .._input.study import Study
 from .._input.survey import Survey
 from .._mutual.products import LEVELS, MutualProducts
-from .._null.exchange import Orders, Shuffle
+from .._null.exchange import EachAlone, Orders
 from .._null.permutation import N_SCORE_ORDERS, PermutationNull
 from .._residuals.coordinates import Coordinates
 from .._utils.arrays import Array, inverse, slices
@@ -175,7 +175,7 @@ class MutualIndependenceTest(PermutationTest):
     def _test(self, study: Study, names: list[Any]) -> ETICResult:
         statistic, orders = self._statistic(study, self.n_permutations)
         null = self._permute([statistic], orders, Workers(self.n_jobs))
-        verdict = self._verdict(null, orders, "" if study.blocks is None else "within")
+        verdict = self._verdict(null, "" if study.blocks is None else "within")
         squares = statistic.squares(np.arange(orders.n)[None])
         results = _clearest_sets(statistic, squares, null, names)
         others = orders.take(0, min(orders.count, 32))
@@ -249,11 +249,9 @@ class MutualIndependenceTest(PermutationTest):
         tables, n = study.tables, study.survey.n
         blocks = np.zeros(n, np.intp) if study.blocks is None else study.blocks
         keys = [row_codes(table.values) for table in tables]
-        # Each variable moves alone, and inside the blocks.
-        strata = np.arange(len(tables))[:, None] * (blocks.max() + 1) + blocks
         layouts = [np.arange(n * len(tables)), np.concatenate(keys)]
         features = map(partial(_features, blocks), tables, keys, strict=True)
-        orders = Orders.plan(Shuffle(strata.ravel()), layouts, count, self._seed)
+        orders = Orders.plan(EachAlone(blocks, len(keys)), layouts, count, self._seed)
         return MutualProducts(list(features)), orders
 
 

@@ -24,6 +24,7 @@ from .._utils.arrays import Array
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .._views.block_products import TURNING
+from .._views.subsample import subsample_for_null
 from .._views.view_pairs import Pair, ViewPairs
 from .._views.views import SPARSE_VIEWS, Views
 from .._views.weights import Weights, weights_for
@@ -37,11 +38,11 @@ _SHAPES = {"trend": TREND, "spread": ENDS, "radius": ENDS}  # the others see the
 
 
 def view_pairs(
-    sample: Sample, count: int, weights: Weights | None = None
+    sample: Sample, count: int, weights: Weights | None = None, n_planned: int = 0
 ) -> tuple[ViewPairs, Orders]:
-    """The statistic, and so many permutations for it."""
+    """The statistic, and so many permutations for it. See ``Views`` for the last."""
     blocks = sample.blocks if sample.is_within else None
-    sides = [Views(variable, blocks) for variable in sample.variables]
+    sides = [Views(variable, blocks, n_planned) for variable in sample.variables]
     scheme = scheme_of(sample.n, sample.blocks, sample.permute)
     orders = Orders.plan(scheme, [side.keys for side in sides], count, sample.seed)
     return ViewPairs(sides, weights or weights_for(sides, blocks), blocks), orders
@@ -53,13 +54,18 @@ def permute_views(
 ) -> tuple[ETICResult, Weights]:
     """The result, and its best pair of views. ``test`` has the options of the null, and
     ``strata`` is what a finding calls the sample's blocks."""
-    statistic, orders = view_pairs(sample, test.n_permutations)
+    whole = statistic, orders = view_pairs(sample, test.n_permutations)
+    drawn = statistic
+    if part := test.null == "auto" and subsample_for_null(sample, statistic):
+        weights = dict(statistic.weights)
+        drawn, orders = view_pairs(part, test.n_permutations, weights, sample.n)
     if sample.blocks is not None:
         batches = orders.for_moments().batches(sample.device)
         identity = [np.arange(sample.n)[None]] * orders.is_exhaustive
-        scores = map(statistic.z_scores, chain(batches, identity))
-        statistic.standardise_on(np.hstack(list(scores)))
-    null = test._permute([statistic], orders, Workers(test.n_jobs))
+        scores = np.hstack(list(map(drawn.z_scores, chain(batches, identity))))
+        for each in (statistic, drawn):
+            each.standardise_on(scores)
+    null = test._permute([drawn], orders, Workers(test.n_jobs), whole if part else None)
     tables = [variable.dense_columns() for variable in sample.variables]
     results = _table(statistic, null, test.alpha, sample, strata)
     best = int(results["statistic"].argmax())
@@ -67,7 +73,7 @@ def permute_views(
         null.observed[0],
         "combined z-score",
         "views",
-        test._verdict(null, orders, sample.permute),
+        test._verdict(null, sample.permute),
         rank_effect(tables, sample.blocks, sample.is_within),
         finding=str(results["finding"][best]),
         details=column_lines(results, best, tables),

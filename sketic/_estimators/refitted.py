@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._etic.criteria import Values
 from .._etic.sample import Sample
 from .._etic.shape import Shape
+from .._etic.tail_shape import TailShape
 from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
@@ -42,7 +43,7 @@ class Refitted:
             for _, step in pipeline.steps[:-1]
             if step is not None and step != "passthrough"
         ]
-        self.is_within = sample.is_within
+        self.n, self.is_within = sample.n, sample.is_within
         if self.method == "auto":
             # What the steps return depends on the order, so assume the most they can.
             target = sample.with_options(self.options).variables[1]
@@ -64,6 +65,11 @@ class Refitted:
         return Sample.of(
             tables, self.options, self.seed, self.blocks, HOST, self.is_within
         )
+
+    def tail_shape(self) -> TailShape:
+        """Of what the steps return on the observed order."""
+        sample = self.sample(np.arange(self.n))
+        return sample.criterion(self.kind, self.method).tail_shape()
 
     def _transformed(self, y: Any) -> Any:
         X = self.X

@@ -18,7 +18,6 @@ from .._input.study import Study
 from .._null.permutation import orders_for, score_sample
 from .._null.sample_asymptotic import SampleNull
 from .._utils import limits
-from .._utils.checks import check_choice
 from .._utils.docs import documented
 from .._utils.parallel import Workers
 from .._utils.progress import watched
@@ -31,6 +30,7 @@ from .result import ETICResult, Verdict
 @dataclass(eq=False, repr=False)
 class CriterionTest(PairedTest):
     _kind: ClassVar[Kind]
+    _nulls = ("auto", "permutation", "asymptotic")
 
     bandwidth_x: float = 1.0
     bandwidth_y: float = 1.0
@@ -46,7 +46,6 @@ class CriterionTest(PairedTest):
     memory_limit: float = 4.0
     tol: float = 1e-5
     max_iter: int = 1000
-    null: str = "auto"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -54,7 +53,6 @@ class CriterionTest(PairedTest):
         return tags
 
     def _fit(self, study: Study, sample: Sample, X: Any, y: Any) -> None:
-        check_choice("null", self.null, ("auto", "permutation", "asymptotic"))
         if is_cross_validation(currentframe()):
             # A search only calls ``score``, which takes nothing from the training rows.
             # The copy keeps the parameters as they are now.
@@ -118,7 +116,7 @@ class CriterionTest(PairedTest):
             return statistic, Verdict(), None
         orders = orders_for(sample, self.n_permutations, sample.permute)
         null = self._permute([criterion], orders, Workers(n_jobs))
-        verdict = self._verdict(null, orders, sample.permute)
+        verdict = self._verdict(null, sample.permute)
         moments = null.distributions.mean(), null.distributions.std()
         return float(null.observed[0]), verdict, moments
 

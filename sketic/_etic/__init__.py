@@ -11,6 +11,7 @@ kernels.
 ``solver/``         Sinkhorn's iterations, and annealing where outliers stall them
 ``criteria.py``     ETIC, HSIC and ETIC's second-order term, on batches of orders
 ``bracket.py``      bounds on ETIC that spare most permutations the cross term
+``tail_shape.py``   how heavy the tail of a criterion's null can be
 ``sample.py``       builds a criterion by a given method, or picks a quick one
 ``budget.py``       whether a plain test can afford the exact statistic
 ``effect_size.py``  the normalised statistic and its interval, from ``shares.py``

@@ -15,6 +15,7 @@ from .pairing import Pairing
 from .shape import Shape
 from .solver.iteration import Stop, solve_cross
 from .solver.ladder import ROUNDING, Ladder, Solved
+from .tail_shape import TailShape, heaviness
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 _MOST_ATOMS_TO_ANNEAL_ALONE = 150  # it then takes about 50 ms
@@ -32,6 +33,7 @@ class Values(NamedTuple):
 class Criterion(ABC):
     is_adjustable = True
     is_balanced = False  # whether its kernels are
+    slope = 1.0
 
     def __init__(
         self,
@@ -87,6 +89,17 @@ class Criterion(ABC):
         values, converged = self.values(np.arange(self.pairing.n)[None])
         return float(values[0]), converged
 
+    def centred_marginals(self) -> list[Marginal]:
+        """Near independence, it is ``slope`` times the HSIC of these."""
+        return [self.pairing.left, self.pairing.right]
+
+    def tail_shape(self) -> TailShape:
+        sides = [marginal.with_itself() for marginal in self.centred_marginals()]
+        squares = np.array([rows.mean() for rows, _ in sides])
+        x, y = (heaviness(own[:, None], rows.mean()) for rows, own in sides)
+        spread = self.factor * self.slope * np.sqrt(2 * squares.prod()) / self.pairing.n
+        return TailShape.of(spread, x, y, self.pairing.n)
+
     def stalls(self, n_steps: int) -> bool:
         """Whether outliers make permuted orders take more steps than this."""
         return False
@@ -105,7 +118,7 @@ class Criterion(ABC):
 
 
 class Etic(Criterion):
-    is_balanced = True
+    is_balanced, slope = True, 0.5
 
     @staticmethod
     def cost_of(shape: Shape) -> float:
@@ -145,6 +158,9 @@ class Etic(Criterion):
         )
         converged = (own_term.converged & cross_term.converged).all()
         return Values(cross_term.value - own_term.value, bool(converged))
+
+    def centred_marginals(self) -> list[Marginal]:
+        return [side.centred(True) for side in super().centred_marginals()]
 
     def _self_term(self, sites: DeviceArray, stop: Stop, single: bool) -> Solved:
         solved = Ladder(sites.shape[0], stop, single).self_term(
@@ -247,7 +263,7 @@ class SecondOrder(Hsic):
     It needs no iteration. Its marginals are principal features of balanced kernels.
     """
 
-    factor_for = staticmethod(Etic.factor_for)
+    factor_for, slope = staticmethod(Etic.factor_for), Etic.slope
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

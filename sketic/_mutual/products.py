@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._etic.criteria import Values
+from .._etic.tail_shape import TailShape, heaviness
 from .._utils import limits
 from .._utils.arrays import Array, log_sum_exp, slices
 from .._utils.device import HOST
@@ -136,6 +137,12 @@ class MutualProducts:
             cells,
             10 * sizes + np.minimum(details.ravel()[cells], most[sizes]),
         )
+
+    def tail_shape(self) -> TailShape:
+        """Of the heaviest pair. The terms of larger sets have their own variances."""
+        squares = (np.square(own.T) for own in self._features)
+        *_, x, y = sorted(heaviness(each, each.mean(axis=0) ** 2) for each in squares)
+        return TailShape.of(1, x, y, self.n)
 
     def members(self, term: int) -> list[int]:
         """The variables of a term."""

@@ -12,7 +12,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
+from .._input.encoding import row_codes
 from .._utils.arrays import Array, DeviceArray, inverse, slices, take
 from .._utils.device import HOST, Device
 
@@ -46,6 +48,19 @@ class Shuffle:
         keys = xp.sort(keys, axis=1, stable=False)
         keys &= 2**n_low - 1
         return keys
+
+    def log_chance_of_table(self, x: Array, y: Array) -> float:
+        """The log probability that a move keeps the table of counts between these two
+        sets of keys: the hypergeometric law of Fisher's test, in each block."""
+
+        def log_factorials(*keys: Array) -> float:
+            cells = self.blocks
+            for each in keys:
+                cells = cells * (each.max() + 1) + each
+            return gammaln(np.unique_counts(cells).counts + 1).sum()
+
+        margins = log_factorials(x) + log_factorials(y)
+        return float(margins - log_factorials(x, y) - self.log_count)
 
     @cached_property
     def _stratum_numbers(self) -> Array:
@@ -83,11 +98,44 @@ class WholeBlocks(Shuffle):
         by_size = np.lexsort((np.bincount(self.blocks, keys), self.sizes))
         return np.argsort(inverse(by_size)[self.blocks], kind="stable")
 
+    def log_chance_of_table(self, x: Array, y: Array) -> float:
+        """The same between whole blocks, of which equal ones count as one value."""
+        by_block = (_codes_of_blocks(keys, self.blocks) for keys in (x, y))
+        sizes = np.unique(self.sizes, return_inverse=True)[1]
+        return Shuffle(sizes).log_chance_of_table(*by_block)
+
     def expand(self, moves: DeviceArray) -> DeviceArray:
         put, starts = Device(moves).put, np.cumsum(self.strata) - self.strata
         units = np.arange(len(starts)).repeat(self.strata)
         offsets = np.arange(len(units)) - starts[units]
         return take(take(put(starts), moves), units, 1) + put(offsets)
+
+
+class EachAlone(Shuffle):
+    """Several variables, laid end to end. Each one's rows move on their own."""
+
+    def __init__(self, blocks: Array, n_variables: int) -> None:
+        self._of_one, self._n_variables = Shuffle(blocks), n_variables
+        offsets = np.arange(n_variables)[:, None] * (blocks.max() + 1)
+        super().__init__((offsets + blocks).ravel())
+
+    def log_chance_of_table(self, x: Array, y: Array) -> float:
+        """The same for the table between all the variables, whose keys ``y`` has. Each
+        in turn must keep its table with those before it."""
+        keys = y.reshape(self._n_variables, -1).T
+        return sum(
+            self._of_one.log_chance_of_table(
+                row_codes(1.0 * keys[:, :last]), keys[:, last]
+            )
+            for last in range(1, self._n_variables)
+        )
+
+
+def _codes_of_blocks(keys: Array, blocks: Array) -> Array:
+    """Equal for blocks that hold the same keys in the same order."""
+    order, ends = np.argsort(blocks, kind="stable"), np.bincount(blocks).cumsum()
+    contents = [part.tobytes() for part in np.split(keys[order], ends[:-1])]
+    return np.unique(np.array(contents, object), return_inverse=True)[1]
 
 
 def scheme_of(n: int, blocks: Array | None, permute: str = "within") -> Shuffle:
@@ -103,6 +151,7 @@ class Orders:
     scheme: Shuffle
     x_places: Array  # each row's place in x's layout
     y_rows: Array  # y's layout
+    keys: list[Array]  # for each side, whole numbers that sort its rows by value
     count: int
     seed: Any
     is_exhaustive: bool = False  # every order but the identity
@@ -112,9 +161,9 @@ class Orders:
         """``count`` random orders, or all of them if there are no more than that."""
         x, y = map(scheme.layout, keys)
         if scheme.log_count > math.log(count + 1.5):
-            return cls(scheme, inverse(x), y, count, seed)
+            return cls(scheme, inverse(x), y, keys, count, seed)
         count = round(math.exp(scheme.log_count)) - 1
-        return cls(scheme, inverse(x), x, count, seed, is_exhaustive=True)
+        return cls(scheme, inverse(x), x, keys, count, seed, is_exhaustive=True)
 
     @property
     def n(self) -> int:

@@ -8,6 +8,7 @@ Where ETIC is slow, a bracket comes first, and most orders are not solved at all
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -16,13 +17,16 @@ from .._etic.bracket import Bracket
 from .._etic.criteria import Etic, Kind, Values
 from .._etic.sample import Sample
 from .._etic.solver.ladder import ROUNDING, warn_unless
+from .._etic.tail_shape import TailShape
 from .._utils import limits
 from .._utils.arrays import Array, DeviceArray, take
 from .._utils.device import HOST, Device
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
+from .asymptotic import pvalue_from_log
 from .exchange import Orders, scheme_of
 from .sampling import TASK_COST, Request, SampledNull, draw_until_settled, n_reaching
+from .tail import Tail
 
 N_SCORE_ORDERS = 64  # they give the null's spread to about 15%
 _N_PILOT = 8  # enough for the spread's order of magnitude
@@ -30,6 +34,11 @@ _COARSE = 0.03  # in standard deviations. The solver's bound is cautious: errors
 _FINE = 30  # the same for close calls, in multiples of ``tol``: 0.0003 by default
 _SPEED_OF_A_GPU = 1000  # over one core, roughly: it sets the orders in a task
 _SPEED_OF_A_BRACKET = 4  # the same for bounds over solves, at the least
+# Draws before the first look at whether a test may stop. The tail needs about as many.
+_FIRST_DRAWS = 64
+# A test stops once the tail gives less than this chance that any draw would reach the
+# statistic. The tail would have to be a thousand times too small for that to be wrong.
+_CERTAIN = 1e-3
 _NO_SPREAD = 1e-6  # relative to the null's mean, what rounding alone can give
 
 
@@ -45,6 +54,9 @@ class Statistic(Protocol):
         self, orders: DeviceArray, error: float = 0, *, single: bool = False
     ) -> Values:
         """The statistic of each order."""
+
+    def tail_shape(self) -> TailShape:
+        """What a p-value beyond the draws needs to know."""
 
 
 def orders_for(sample: Sample, count: int, permute: str = "within") -> Orders:
@@ -135,8 +147,23 @@ class _Candidate:
 class PermutationNull(SampledNull):
     """Statistics on shared orders. ``draws`` has the largest z-score of each order."""
 
-    def __init__(self, statistics: Sequence[Statistic], orders: Orders) -> None:
+    has_tail = False  # whether p-values go on below the floor of the draws
+    _stops_when_certain = False
+
+    def __init__(
+        self,
+        statistics: Sequence[Statistic],
+        orders: Orders,
+        whole: tuple[Statistic, Orders] | None = None,
+    ) -> None:
+        """If one statistic and its orders are of a subsample, ``whole`` has those of
+        all the rows, which are what is tested."""
         self.candidates = [_Candidate(statistic, orders) for statistic in statistics]
+        self._tested = (statistics, orders) if whole is None else ([whole[0]], whole[1])
+        self.is_subsampled = whole is not None
+        if whole is not None:
+            value = whole[0].values(np.arange(whole[1].n)[None]).values[0]
+            self.candidates[0].observed = self.candidates[0].tested = value
         self.observed = np.array([each.observed for each in self.candidates])
         self.converged = all(each.converged for each in self.candidates)
         self.orders, self.cost = orders, sum(each.cost for each in statistics)
@@ -150,12 +177,15 @@ class PermutationNull(SampledNull):
         """Start anew on these orders, and stop once enough reach ``largest``."""
         self.values, self.draws = np.empty((len(self.candidates), 0)), np.empty(0)
         self.largest, self.most = largest, orders.count
-        self.first = int(min(2 * self.enough, self.most))
+        self.first = min(_FIRST_DRAWS, self.most) if self.enough < np.inf else self.most
         shared = orders, self.device, self.candidates, largest
         draw_until_settled([self], _solve, shared, workers)
 
-    def test(self, workers: Workers, alpha: float, early_stopping: bool | str) -> None:
+    def test(
+        self, workers: Workers, alpha: float, early_stopping: bool | str, has_tail: bool
+    ) -> None:
         orders = self.orders
+        self.has_tail = has_tail and not orders.is_exhaustive
         if len(self.candidates) > 1:
             self.draw(orders.for_moments(), workers)
             for each, values in zip(self.candidates, self.distributions, strict=True):
@@ -167,10 +197,12 @@ class PermutationNull(SampledNull):
             if self.candidates[0].bracket:
                 self.step = min(_SPEED_OF_A_BRACKET * self.step, orders.batch_size)
         if early_stopping == "auto":
-            early_stopping = orders.count * self.cost > limits.LEAST_COST_TO_STOP_EARLY
+            cost = orders.count * sum(each.cost for each in self._tested[0])
+            early_stopping = cost > limits.LEAST_COST_TO_STOP_EARLY
         if early_stopping and not orders.is_exhaustive:
             # With this many, any p-value up to alpha is the same as without stopping.
             self.enough = math.ceil(alpha * (orders.count + 1) * (1 - 1e-12))
+            self._stops_when_certain = self.has_tail
         tested = np.array([[each.tested] for each in self.candidates])
         self.z_scores = self._standardised(tested)[:, 0]
         self.draw(orders, workers, self.z_scores.max())
@@ -201,11 +233,37 @@ class PermutationNull(SampledNull):
         if len(reaching) >= self.enough:
             last = reaching[int(self.enough) - 1]
             self.values, self.draws = self.values[:, : last + 1], self.draws[: last + 1]
+        elif self._stops_when_certain and not len(reaching):
+            log_pvalue = self.tail().log_pvalues(np.array(self.largest))
+            if log_pvalue < np.log(_CERTAIN / (self.orders.count + 1)):
+                self.most = len(self.draws)
+
+    def tail(self) -> Tail:
+        return Tail.of(self.draws, *self._beyond_draws)
+
+    @cached_property
+    def _beyond_draws(self) -> tuple[TailShape, float]:
+        """The heaviest candidate's shape, in z-scores, and the observed table's log
+        probability."""
+        statistics, orders = self._tested
+        spreads, jumps = np.array([each.tail_shape() for each in statistics]).T
+        spreads /= [each.spread for each in self.candidates]
+        # Where whole blocks move, a jump is that of one pair of blocks.
+        jumps *= np.sqrt(orders.n / len(orders.scheme.strata))
+        shape = TailShape(spreads.max(), jumps.max())
+        return shape, orders.scheme.log_chance_of_table(*orders.keys)
 
     def pvalues_of(self, scores: Array) -> Array:
-        """Once stopped, they are plain shares of the draws (Besag and Clifford)."""
+        """Once enough have reached the statistic, they are plain shares of the draws
+        (Besag and Clifford). Beyond the draws they come from the tail."""
         one = int(self.fewest_reaching < self.enough)
-        return (one + n_reaching(self.draws, scores)) / (one + len(self.draws))
+        counts = n_reaching(self.draws, scores)
+        pvalues = (one + counts) / (one + len(self.draws))
+        if self.has_tail and (is_beyond := counts == 0).any():
+            beyond = pvalue_from_log(self.tail().log_pvalues(scores[is_beyond]))
+            is_lower = beyond < pvalues[is_beyond] * (1 - 1e-9)  # not by rounding alone
+            pvalues[is_beyond] = np.where(is_lower, beyond, pvalues[is_beyond])
+        return pvalues
 
 
 def _solve(

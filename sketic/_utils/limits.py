@@ -67,4 +67,5 @@ MOST_TABLES_ALWAYS_ENUMERATED = 256  # as quick as a first round of draws
 MOST_ROWS_IN_SMALL_BLOCKS = 15  # on average; screening then reads columns two ways
 FEWEST_ROWS_PER_LEVEL = 5  # with fewer, a wide category is screened without a table
 FEWEST_ROWS_PER_CELL = 5  # of a numeric Z, for the exact test within its cells
+MOST_SHARE_TO_SUBSAMPLE = 0.25  # of the rows; the views' null on more would save little
 LEAST_COST_TO_STOP_EARLY = 1e9  # nanoseconds; a quicker null is drawn in full

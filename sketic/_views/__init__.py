@@ -16,5 +16,6 @@ weights         Which pairs are compared, and their weights
 view_products   The z-scores of many pairs, on any orders
 block_products  Trends that differ between blocks
 view_pairs      The statistic
+subsample       The rows that its null needs, where there are very many
 ==============  ====================================================================
 """

@@ -21,7 +21,7 @@ from .._utils import limits
 from .._utils.arrays import Array, DeviceArray, Matrix, slices
 from .._utils.device import Device
 from .._utils.progress import tick
-from .neighbors import nearest_columns
+from .neighbors import nearest_columns, nearest_on_line
 
 _BUMPS_PER_ROW = 8  # 6 to 24 had the same power on random models; the cost follows it
 _DECAY = 3.0  # the first bump left out is typically exp(-3), 5%, of the nearest
@@ -36,10 +36,10 @@ def rung_features(sites: PointSet, n_centres: int, rng: np.random.Generator) -> 
     nearest, distances = _nearest_centres(sites.points, centres)
     # A row's scale cancels in P. Measuring from its nearest centre also keeps the rung
     # narrow in many columns, where all distances are alike.
-    gaps = distances - distances.min(axis=1, keepdims=True)
+    gaps = distances - distances[:, :1]
     bandwidth = max(np.median(gaps[:, -1]) / _DECAY, _LEAST_BANDWIDTH)
     nearest, shares = nearest[:, :_BUMPS_PER_ROW], gaps[:, :_BUMPS_PER_ROW]
-    shares = np.exp(-np.minimum(shares / bandwidth, 30))  # none is subnormal in float32
+    shares = np.exp(-np.clip(shares / bandwidth, 0, 30))  # none is subnormal in float32
     shares /= shares.sum(axis=1, keepdims=True)
     totals = np.bincount(nearest.ravel(), (shares * counts[:, None]).ravel())
     shares /= np.sqrt(totals)[nearest]
@@ -72,6 +72,8 @@ def _centres(sites: PointSet, count: int, rng: np.random.Generator) -> Array:
 def _nearest_centres(points: Array, centres: Array) -> tuple[Array, Array]:
     """For each point, one more centre than it keeps, and their squared distances."""
     shape = len(points), min(_BUMPS_PER_ROW + 1, len(centres))
+    if points.shape[1] == 1:
+        return nearest_on_line(points[:, 0], np.sort(centres[:, 0]), shape[1])
     nearest, distances = np.empty(shape, np.int32), np.empty(shape)
     for part in slices(len(points), limits.BATCH_ELEMENTS / len(centres)):
         tick()
@@ -85,13 +87,15 @@ class Rung:
     """One rung's kernel between the rows, offered as ``NeighborGraph`` offers its."""
 
     def __init__(self, features: Matrix, rows: Array, device: Device) -> None:
-        """``features`` is in the sample's order, and ``rows`` that of ``forms``."""
+        """Row i of ``features`` is the sample's row ``rows[i]``, as in ``forms``."""
         n, n_centres = features.shape
         self.rows = rows
         # These two are of the centred kernel, K - 1 / n.
-        self.diagonal = np.square(features.data).reshape(n, -1).sum(axis=1) - 1 / n
+        shares = features.data.reshape(n, -1)
+        self.diagonal = np.empty(n)
+        self.diagonal[rows] = np.vecdot(shares, shares) - 1 / n
         self.squared_norm = np.square((features.T @ features).data).sum() - 1
-        self._sums = device.put_sparse(features[rows].astype(np.float32).T)
+        self._sums = device.put_sparse(features.astype(np.float32).T)
         self._ones = device.put(np.ones(n_centres), device.single)
 
     def times(self, values: Array) -> Array:

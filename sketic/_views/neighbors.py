@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from scipy.spatial import KDTree
 
@@ -83,6 +84,10 @@ def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
     order, most = np.arange(len(support.counts)), limits.MOST_SITES_FOR_EXACT_NEIGHBORS
     if support.metric == "categorical":  # no level is nearer than another
         return order, np.empty((len(order), 0), np.intp)
+    if len(order) > most and support.is_one_column:
+        order = np.argsort(support.points[:, 0])
+        line = support.points[order, 0]
+        return order, nearest_on_line(line, line, count + 1)[0][:, 1:]
     if len(order) > most:  # neighbours are then sought within the leaves of a k-d tree
         order = KDTree(support.points, most).indices
     leaves, support = [order], replace(support, scale=1.0)
@@ -97,6 +102,22 @@ def _nearest_sites(support: PointSet, count: int) -> tuple[Array, Array]:
         parts.append(nearest_columns(distances, count) + start)
         start += len(leaf)
     return order, np.concatenate(parts)
+
+
+def nearest_on_line(points: Array, line: Array, count: int) -> tuple[Array, Array]:
+    """Each point's ``count`` nearest among the rising values of ``line``, the nearest
+    first: their positions and squared distances, as (points, count).
+
+    They are consecutive, so only a window needs searching. It is one wider at each end,
+    so that ``nearest_columns`` settles ties as it does in several columns.
+    """
+    size = min(count + 2, len(line))
+    starts = np.searchsorted(line[:-size] / 2 + line[size:] / 2, points)
+    distances = sliding_window_view(line, size)[starts]
+    distances -= points[:, None]
+    distances *= distances
+    within = nearest_columns(distances / (distances.max() or 1), count)
+    return within + starts[:, None], np.take_along_axis(distances, within, axis=1)
 
 
 def nearest_columns(distances: Array, count: int) -> Array:

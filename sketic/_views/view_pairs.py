@@ -5,12 +5,14 @@ the z-score of two whole views, and one that lies in a few in those of single co
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._etic.criteria import Values
 from .._etic.marginal.kernel_features import rank_for
+from .._etic.tail_shape import TailShape
 from .._input.blocks import block_sums
 from .._utils import limits
 from .._utils.arrays import (
@@ -35,12 +37,13 @@ _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
 
 def _bank(views: Views, names: list[str], partner_rank: float) -> Bank:
     """Against a narrow partner a view can keep more features, at the same cost."""
-    room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / views.n)
+    n = views.n_planned
+    room = min(limits.MOST_PRODUCTS_PER_ROW / partner_rank, _MOST_ELEMENTS / n)
     least = limits.FEWEST_FEATURES_OF_A_VIEW
     most = dict.fromkeys(names, least) | {"fine": 3 * least}
     if partner_rank < np.inf:  # trends are what wide data most often shares
         width = views.full_rank("trend")
-        most["trend"] = width if width <= 8 * least else rank_for(views.n, width)
+        most["trend"] = width if width <= 8 * least else rank_for(n, width)
     return Bank(
         {name: views.features(name, int(max(most[name], room))) for name in names},
         views.device,
@@ -67,6 +70,7 @@ class ViewPairs:
         self.sides, self.weights, self.device = sides, weights, sides[0].device
         self.pairs = list(weights)
         self._parts: list[tuple[Any, bool]] = []  # each with whether x is what moves
+        self._banks: tuple[Bank, ...] = ()  # of each side's dense views
         if TURNING in weights:
             self._parts.append((BlockProducts(sides[0], sides[1], blocks), False))
         if plain := [p for p in weights if {*SPARSE_VIEWS, *TURNING}.isdisjoint(p)]:
@@ -76,6 +80,7 @@ class ViewPairs:
                 _bank(x, x_names, 1 + sum(map(y.full_rank, y_names))),
                 _bank(y, y_names, 1 + sum(map(x.full_rank, x_names))),
             )
+            self._banks = banks
             turned = banks[0].width < banks[1].width
             self._parts.append(
                 (FeatureProducts(banks[turned], banks[not turned]), turned)
@@ -101,6 +106,15 @@ class ViewPairs:
         with np.errstate(divide="ignore"):
             self._log_shares = (np.log(both).T - self._log_weights)[:, :, None]
         self._means, self._spreads = np.zeros((len(both), 1)), np.ones((len(both), 1))
+
+    @cached_property
+    def heaviness(self) -> list[float]:
+        """Of each side's heaviest dense view, or column of one."""
+        return [max(b.views.heaviness, b.columns.heaviness) for b in self._banks]
+
+    def tail_shape(self) -> TailShape:
+        x, y = self.heaviness
+        return TailShape.of(1, x, y, self.sides[0].n)
 
     def standardise_on(self, scores: Array) -> None:
         """With blocks the moments are unknown, and come from other orders' z-scores."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._etic.tail_shape import heaviness
 from .._utils.arrays import Array, DeviceArray, namespace, slices, take, to_numpy
 from .._utils.device import Device
 from .ladder import Rung
@@ -39,6 +40,13 @@ class Moments:
         grams = (part.transpose(1, 2, 0) @ part.transpose(1, 0, 2) for part in parts)
         squares = [np.square(gram, dtype=float).sum(axis=(1, 2)) for gram in grams]
         return cls(diagonals, np.concatenate(squares))
+
+    @property
+    def heaviness(self) -> float:
+        """Of the heaviest kernel that has any z-score."""
+        n = len(self.diagonals)
+        diagonals = self.diagonals + np.float32(self.traces / n)
+        return heaviness(diagonals, self.norms / n**2)
 
     def against(self, other: Moments, keeps_diagonal: bool) -> tuple[Array, Array]:
         """Each product's mean, and one over its standard deviation, or else 0.

@@ -56,12 +56,17 @@ _MOST_LEVELS_OF_A_LABEL = 32  # a wider category's trend may be cut short or poo
 class Views:
     """One variable's views. Features are float32, and centred within any blocks."""
 
-    def __init__(self, variable: Variable, blocks: Array | None) -> None:
+    def __init__(
+        self, variable: Variable, blocks: Array | None, n_planned: int = 0
+    ) -> None:
+        """For a subsample, ``n_planned`` has the rows of the whole, so that both keep
+        as many features."""
         columns, self.owners = with_missing_flags(variable.dense_columns())
         variable = replace(variable, columns=columns)
         self.keys = row_codes(columns.values)
         order = np.lexsort([self.keys] if blocks is None else [self.keys, blocks])
         self.places, self.n = inverse(order), len(order)
+        self.n_planned = n_planned or self.n
         self.blocks = None if blocks is None else blocks[order]
         self.variable, self.device = variable.take_rows(order), variable.device
         self._unpooled = self.variable.dense_columns()
@@ -95,7 +100,8 @@ class Views:
         values[:, self.numeric] = numbers / np.sqrt(variances)
         is_level = ~np.isin(np.arange(self.table.width), self.numeric)
         columns = as_points(replace(self.table, values=values, categorical=is_level))
-        scaled = Variable(columns, self.variable.options, self.variable.seed)
+        options = replace(self.variable.options, scale=1.0)  # a rung finds its own
+        scaled = Variable(columns, options, self.variable.seed)
         return scaled.support().as_points()
 
     @cached_property
@@ -130,7 +136,8 @@ class Views:
             return self._graph
         sites = self._scaled_sites
         features = rung_features(sites, RUNGS[name], self.variable.rng())
-        return Rung(features[sites.index[self.places]], self._graph.rows, self.device)
+        rows = self._graph.rows
+        return Rung(features[sites.index[self.places[rows]]], rows, self.device)
 
     def full_rank(self, name: str) -> int:
         if name not in COLUMN_VIEWS:
