@@ -23,7 +23,7 @@ from .._input.indexes import check_same_order
 from .._input.options import Options
 from .._input.readers import read_beside, read_columns
 from .._input.targets import read_target, reread_target
-from .._null.permutation import score_sample
+from .._null.score import score_sample
 from .._utils.arrays import Array
 from .._utils.checks import Seed, check_choice, check_count, draw_seed
 from .._utils.docs import documented

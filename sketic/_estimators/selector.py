@@ -22,7 +22,7 @@ from .._input.study import Assumption, Study
 from .._input.targets import reread_target
 from .._null.asymptotic import pvalue_from_log
 from .._null.multiplicity import corrected
-from .._null.permutation import score_sample
+from .._null.score import score_sample
 from .._residuals.adjusted import adjust
 from .._residuals.coordinates import Coordinates
 from .._residuals.residual_pairs import compared

@@ -15,8 +15,9 @@ from .._etic.sample import Sample
 from .._etic.solver.ladder import warn_unless
 from .._input.options import Metric
 from .._input.study import Study
-from .._null.permutation import orders_for, score_sample
+from .._null.permutation import orders_for
 from .._null.sample_asymptotic import SampleNull
+from .._null.score import score_sample
 from .._utils import limits
 from .._utils.docs import documented
 from .._utils.parallel import Workers
@@ -121,7 +122,7 @@ class CriterionTest(PairedTest):
         return float(null.observed[0]), verdict, moments
 
     def _score(self, study: Study, sample: Sample, X: Any, y: Any) -> float:
-        return score_sample(sample, self._kind, self.n_jobs, sample.permute)
+        return score_sample(sample, self._kind, self.n_jobs)
 
 
 class _PutOff(NamedTuple):

@@ -151,21 +151,20 @@ class Sample:
         return n_jobs
 
     def criterion_to_permute(
-        self, kind: Kind, n_jobs: int | None, most_cost: float | None = None
+        self, kind: Kind, n_jobs: int | None
     ) -> tuple[Criterion, str, int | None]:
         """A quick criterion for many permutations, its method, and the jobs that fit.
 
-        It is exact where an order costs at most ``most_cost``, or no more than on
-        kernel features. That suits a score, or one of many candidates or columns. A
-        plain test can wait longer: see ``budget.py``.
+        It is exact where an order is cheap, or costs no more than on kernel features.
+        That suits one of many candidates or columns. A plain test can wait longer: see
+        ``budget.py``.
         """
         if (method := self.options.method) != "auto":
             n_workers = workers_sharing_memory(n_jobs)
             return self.criterion(kind, method, n_workers), method, n_jobs
-        if most_cost is None:
-            most_cost = limits.MOST_COST_FOR_EXACT_HSIC
-            if kind is Etic:
-                most_cost = limits.MOST_COST_FOR_EXACT_ETIC
+        most_cost = limits.MOST_COST_FOR_EXACT_HSIC
+        if kind is Etic:
+            most_cost = limits.MOST_COST_FOR_EXACT_ETIC
         on_features = cache(lambda: self.criterion(kind, "kernel_features"))
         may_be_exact = not self.is_within or (kind is Hsic and self.has_few_atoms())
         if may_be_exact and (

@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from .._etic.bracket import Bracket
-from .._etic.criteria import Etic, Kind, Values
+from .._etic.criteria import Etic, Values
 from .._etic.sample import Sample
 from .._etic.solver.ladder import ROUNDING, warn_unless
 from .._etic.tail_shape import TailShape
@@ -22,7 +22,6 @@ from .._utils import limits
 from .._utils.arrays import Array, DeviceArray, take
 from .._utils.device import HOST, Device
 from .._utils.parallel import Workers
-from .._utils.threads import one_blas_thread
 from .asymptotic import pvalue_from_log
 from .exchange import Orders, scheme_of
 from .sampling import TASK_COST, Request, SampledNull, draw_until_settled, n_reaching
@@ -275,15 +274,3 @@ def _solve(
 ) -> list:
     batches = (orders.take(request.start, request.stop, device) for request in requests)
     return [[each.values(batch, largest) for each in candidates] for batch in batches]
-
-
-@one_blas_thread()
-def score_sample(
-    sample: Sample, kind: Kind, n_jobs: int | None = None, permute: str = "within"
-) -> float:
-    """What every estimator's ``score`` returns."""
-    sample = sample.with_options(sample.options.roughly())
-    most_cost = limits.MOST_COST_FOR_EXACT_SCORE
-    criterion, _, n_jobs = sample.criterion_to_permute(kind, n_jobs, most_cost)
-    orders = orders_for(sample, N_SCORE_ORDERS, permute)
-    return PermutationNull([criterion], orders).z_score(Workers(n_jobs))

@@ -53,8 +53,7 @@ MOST_FEATURES_FOR_TRIPLES = 64  # the same; their terms grow as the cube
 # Methods. Both sides give valid p-values, and the result names the side taken.
 MOST_COST_OF_EXACT_TEST = 3.5e10  # nanoseconds at worst: 1,000 rows of several columns
 MOST_ROWS_ALWAYS_EXACT = 200  # a test on so few is exact however heavy the tails are
-MOST_COST_FOR_EXACT_SCORE = 1.2e6  # nanoseconds an order: 200 rows of several columns
-MOST_COST_FOR_EXACT_ETIC = 2.2e5  # the same for one of many candidates or columns
+MOST_COST_FOR_EXACT_ETIC = 2.2e5  # nanoseconds an order, of one of many candidates
 MOST_COST_FOR_EXACT_HSIC = 5e4  # less, since kernel features barely change it
 MOST_COST_FOR_EXACT_REFIT = 1e7  # of a pipeline, which would build features each time
 MOST_STEPS_FOR_EXACT_TEST = 24  # in a trial; past it some orders would be annealed

@@ -14,6 +14,7 @@ from .._etic.criteria import Values
 from .._etic.marginal.kernel_features import rank_for
 from .._etic.tail_shape import TailShape
 from .._input.blocks import block_sums
+from .._null.moments import Moments
 from .._utils import limits
 from .._utils.arrays import (
     Array,
@@ -25,7 +26,7 @@ from .._utils.arrays import (
     to_numpy,
 )
 from .block_products import TURNING, BlockProducts
-from .view_products import Bank, FeatureProducts, Moments, SparseProducts
+from .view_products import Bank, FeatureProducts, SparseProducts
 from .views import COLUMN_VIEWS, SPARSE_VIEWS, Views
 
 Pair = tuple[str, str]
