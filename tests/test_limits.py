@@ -198,14 +198,6 @@ def test_patience(on_both_sides, Test, statistic, quick_form):
     assert quick.pvalue_ == exact.pvalue_ == 0.01
 
 
-@covers("MOST_COST_FOR_EXACT_SCORE")
-def test_scores(on_both_sides):
-    sample = dependent("normal", (150, 3), slope=0.3)
-    test = ETICTest(n_permutations=0, random_state=0).fit(*sample)
-    quick, exact = on_both_sides(lambda: test.score(*sample))
-    assert quick != exact == pytest.approx(quick, rel=0.2)
-
-
 @covers("LEAST_COST_FOR_BRACKET")
 @pytest.mark.parametrize(
     ("kind", "width", "closeness"),
@@ -275,7 +267,7 @@ def test_stalls(on_both_sides, quick_form):
     assert quick.pvalue_ == exact.pvalue_ == 0.05
 
 
-@covers("MOST_ANNEALING_SUMS")
+@covers("MOST_COST_OF_ANNEALING")
 def test_refusal(on_both_sides):
     x, y = with_outliers(40)
     with pytest.raises(ValueError, match="far outliers"):

@@ -17,10 +17,13 @@ from .._input.options import Options
 from .._input.study import Study
 from .._screening.dependence import DependenceMatrix
 from .._screening.scoring import screen_by_kernels
-from .._utils.arrays import Array
+from .._utils import limits
+from .._utils.arrays import Array, inverse, slices
 from .._utils.parallel import Workers
 from .._utils.threads import one_blas_thread
 from .table_tests import TableTests
+
+_TARGETS_PER_TASK = 16  # they share the sorting of the other columns
 
 
 class Pairs(NamedTuple):
@@ -96,7 +99,7 @@ def plain_pairs(
 def canonical_order(table: Columns) -> Array:
     """Numbers, and then categories by their levels; ties go by the columns' values.
 
-    Of each pair, the earlier is the target. So the p-value does not depend on the order
+    It settles which of a pair is the target. So the p-value does not depend on the order
     of the columns, and a wide category is never the target of a number, which would
     cost power.
     """
@@ -124,8 +127,13 @@ def _of_part(
     )
     is_wanted = np.zeros((len(columns),) * 2, bool)
     is_wanted[np.ix_(first, second)] = True
-    is_wanted = np.triu(is_wanted | is_wanted.T, 1)
-    targets = np.flatnonzero(is_wanted.any(axis=1)).tolist()
+    # Of each pair, the one that comes first here is the target. Each target takes time,
+    # so the smaller set comes first, but for its wide categories.
+    is_wide = n_indicators(study.table) > limits.MOST_LEVELS_AS_POINTS
+    is_late = np.isin(np.arange(len(columns)), max(first, second, key=len)) | is_wide
+    places = inverse(np.lexsort((is_late, is_wide)))
+    is_wanted = (is_wanted | is_wanted.T) & (places[:, None] < places)
+    targets = np.flatnonzero(is_wanted.any(axis=1))
     if options.is_ranked:
         bandwidth = options.variables[0].bandwidth
         effects = pairwise_effects(study.table, first, second, bandwidth, study.blocks)
@@ -135,18 +143,23 @@ def _of_part(
     pvalues = np.ones(is_wanted.shape)
     if seed is not None:
         plan = is_wanted, study, options, seed
-        rows = workers.map("columns", _pvalues, targets, *plan)
-        for target, own in zip(targets, rows, strict=True):
-            pvalues[target, is_wanted[target]] = own
+        batches = [targets[part] for part in slices(len(targets), _TARGETS_PER_TASK)]
+        rows = workers.map("columns", _pvalues, batches, *plan)
+        for batch, own in zip(batches, rows, strict=True):
+            pvalues[batch] = own
     return effects, np.minimum(pvalues, pvalues.T)[np.ix_(first, second)]
 
 
 def _pvalues(
-    target: int, is_wanted: Array, study: Study, options: Options, seed: int
+    batch: Array, is_wanted: Array, study: Study, options: Options, seed: int
 ) -> Array:
-    others = study.table.take(np.flatnonzero(is_wanted[target]))
-    targets = [(study.table.take([target]), options)]
-    return screen_by_kernels(others, targets, study.blocks, seed, Workers(1)).pvalues[0]
+    """Some targets' rows of the matrix, with 1 for the pairs that are not wanted."""
+    is_wanted, table = is_wanted[batch], study.table
+    columns, pvalues = np.flatnonzero(is_wanted.any(axis=0)), np.ones(is_wanted.shape)
+    targets = [(table.take([target]), options) for target in batch]
+    plan = study.blocks, seed, Workers(1), is_wanted[:, columns]
+    pvalues[:, columns] = screen_by_kernels(table.take(columns), targets, *plan).pvalues
+    return np.where(is_wanted, pvalues, 1)
 
 
 def _raw_effects(

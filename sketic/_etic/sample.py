@@ -21,9 +21,11 @@ from .marginal.support import Line, Support
 from .marginal.thinning import pick_pairs, thin_pairs
 from .marginal.variable import Variable
 from .shape import Shape
+from .solver.annealing import TOO_MANY_OUTLIERS
 
 _ORDERS_PER_NORM = 30  # a side against itself may cost as much as so many orders
 _LONG_SPAN = 16.0  # in kernel widths; a million normal rows span 10
+_USUAL_ANNEALING_STEPS = 200  # log-normal and Cauchy samples take 100 to 400
 _ALTERNATIVES = (
     "Use method='landmarks' (any size), method='random_features' (thousands of rows), "
     "marginals='rank' (one heavy-tailed column), or fewer rows or jobs"
@@ -195,12 +197,13 @@ class Sample:
             criterion = self.criterion(kind, method)
         n_bytes, n_sums = criterion.annealing_size
         self._check_memory(n_bytes)
-        if self.options.method == "auto" and n_sums > limits.MOST_ANNEALING_SUMS:
-            raise ValueError(
-                "Both sides have so many far outliers that the exact value would take "
-                "from many minutes to hours. Use marginals='rank' or "
-                "method='landmarks', or pass method='exact' to wait for it."
-            )
+        if self.options.method == "auto" and n_bytes:
+            # In several columns even an easy solve is cubic, and users expect to wait.
+            step_cost = n_sums + criterion.pairing.shape.work / 4 * can_thin
+            n_steps = limits.MOST_COST_OF_ANNEALING / max(step_cost, 1)
+            if n_steps < _USUAL_ANNEALING_STEPS:
+                raise ValueError(TOO_MANY_OUTLIERS)
+            criterion.stop = replace(criterion.stop, annealing_steps=n_steps)
         return criterion.observed()
 
     def _has_long_tails(self, supports: list[Support]) -> bool:

@@ -28,7 +28,9 @@ _DRAWS_FOR_MOMENTS = 128  # the fewest that the tail is placed by
 # Columns that share draws also share their sampling error, so it must be small.
 _DRAWS_PER_SHARER, _MOST_SHARED_DRAWS = 4, 200_000
 _COLUMNS_PER_BATCH = 64  # of several patterns; more would each need more draws
-_SPARE_DRAWS = 8192  # spread over the batches, so that a few get precise p-values
+# Spread over the batches, so that a few get precise p-values; and the nanoseconds that
+# one batch may spend on them.
+_SPARE_DRAWS, _SPARE_COST = 8192, 1e8
 
 
 @dataclass(eq=False)
@@ -123,8 +125,6 @@ class ColumnNull(SampledNull):
 
         shared = _DRAWS_PER_SHARER * len(self.columns)
         self.most = min(_MOST_DRAWS + shared, _MOST_SHARED_DRAWS)
-        spare = min(_SPARE_DRAWS // n_nulls, _MOST_DRAWS // 2)
-        self.first = max(spare, _FEWEST_DRAWS, shared)
         last, elements = patterns[-1], sampler.target.n
         self.is_raw = isinstance(last, RawPattern)
         if self.is_raw:
@@ -133,6 +133,8 @@ class ColumnNull(SampledNull):
             n_modes, width = len(sampler.target.rates), len(patterns) * len(last.rates)
             elements = (last.n_drawn + width) * n_modes
             self.cost = last.n_drawn * (15 + width * n_modes / 30) + 2 * elements
+        spare = min(_SPARE_DRAWS // n_nulls, _MOST_DRAWS // 2, _SPARE_COST // self.cost)
+        self.first = max(int(spare), _FEWEST_DRAWS, shared)
         self.step = max(4, 2 * limits.BATCH_ELEMENTS // elements)
 
     def record(self, results: list[Array]) -> None:

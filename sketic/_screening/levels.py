@@ -23,6 +23,7 @@ class LevelSums:
         apart = np.exp(-1 / target.target.options.variables[0].bandwidth)
         self.rates = shares * (1 - apart) / (apart + shares * (1 - apart))
         kept = target.rates >= _LEAST_MODE * target.rates[0]
+        self._target_rates = target.rates[kept]
         self._features = np.ascontiguousarray(target.by_row[:-1, kept])
         weights = target.weights(self.rates)[:, kept]
         self._weights = weights * (self.rates / shares)[:, None] / self.n**2
@@ -40,13 +41,15 @@ class LevelSums:
             results.append(np.einsum("lom,lm->o", squares, self._weights))
         return Values(np.concatenate(results), True)
 
-    @property
-    def profile(self) -> Profile:
-        """What the asymptotic null needs to know of the levels."""
+    def profiles(self, of_target: Profile) -> list[Profile]:
+        """What the asymptotic null needs to know of the levels, and of the target's
+        modes that are kept."""
         heights, pairs = self.rates / self.shares, self.shares**2 - self.shares / self.n
         skew = pairs @ heights**3 / max(pairs @ heights**2, 1e-30) ** 1.5
-        spectrum = -np.sort(-self.rates)[None]
-        return Profile(spectrum, np.array([skew]), level_step(self.shares[None]))
+        # A level's sum is drawn without replacement, so its variance is this much less.
+        spectrum = -np.sort(-self.rates * (1 - self.shares))[None]
+        own = Profile(spectrum, np.array([skew]), level_step(self.shares[None]))
+        return [own, of_target._replace(spectrum=self._target_rates[None])]
 
     def explained(self) -> float:
         sums = self._sums @ self.target.by_row[:-1] * self.target.explained.scales

@@ -205,10 +205,11 @@ def screen_by_kernels(
     blocks: Array | None,
     seed: int,
     workers: Workers,
+    is_wanted: Array | None = None,
     **wanted: bool,
 ) -> Evidence:
     """``screen``; in small blocks, on ranks both within them and overall."""
-    run = partial(screen, table, targets, blocks, seed, workers)
+    run = partial(screen, table, targets, blocks, seed, workers, is_wanted=is_wanted)
     evidence = run(**wanted)
     if targets[0][1].is_ranked and has_small_blocks(blocks):
         _join(evidence, np.arange(table.width), run(is_aligned=False), 0.5)

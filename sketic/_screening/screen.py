@@ -40,6 +40,7 @@ class _Screened:
 
     target: Expansion
     profile: Profile  # the target's
+    is_wanted: Array  # the other columns' results may be left out, or be wrong
     evidence: Evidence
     tested: Array  # the statistics that the p-values are of
     links: Links | None
@@ -53,6 +54,8 @@ class _Screened:
         will_solve: bool,
     ) -> None:
         (modes, profile), columns, n = side, group.columns, group.n
+        if not self.is_wanted[columns].any():
+            return
         evidence, target, blocks = self.evidence, self.target.target, self.target.blocks
         means = self.target.means(group, modes)
         evidence.explained[columns] = self.target.explained.by(means, modes.rates, n)
@@ -65,18 +68,24 @@ class _Screened:
         self.tested[columns] = evidence.statistics[columns] = values
         if will_solve:
             evidence.statistics[columns] = target.statistics(group, table)
-        holds, key = np.zeros(len(values), bool), b""
-        if blocks is None and may_be_asymptotic(n, target.options):
-            null = Asymptotic(n, profile, self.profile, SecondOrder.null_weights)
-            evidence.log_pvalues[columns] = null.log_pvalue((n - 1) * values)
-            holds |= null.holds()
-        for position in np.flatnonzero(~holds).tolist():
+        holds, key = self._has_asymptotic_null(columns, profile, self.profile), b""
+        for position in np.flatnonzero(~holds & self.is_wanted[columns]).tolist():
             if not key or blocks is not None or len(group.codes) > 1:
                 key = Pattern.key_of(group, position, blocks)
             if key not in self.waiting:
                 pattern = Pattern.of(group, position, modes, profile, blocks)
                 self.waiting[key] = Waiting(pattern)
             self.waiting[key].columns.append(columns[position])
+
+    def _has_asymptotic_null(self, columns: Array, x: Profile, y: Profile) -> Array:
+        """Store its p-values, and tell for which columns it holds."""
+        n, options = self.target.n, self.target.target.options
+        if self.target.blocks is not None or not may_be_asymptotic(n, options):
+            return np.zeros(len(columns), bool)
+        null = Asymptotic(n, x, y, SecondOrder.null_weights)
+        logs = null.log_pvalue((n - 1) * self.tested[columns])
+        self.evidence.log_pvalues[columns] = logs
+        return np.broadcast_to(null.holds(), len(columns))
 
     def add_levels(self, column: int, codes: Array, seed: int) -> None:
         evidence, criterion = self.evidence, LevelSums(codes, self.target)
@@ -87,13 +96,15 @@ class _Screened:
             criterion.explained(),
             True,
         )
+        x, y = criterion.profiles(self.profile)
+        if self._has_asymptotic_null(np.array([column]), x, y)[0]:
+            return
         # Without blocks, only the levels' sizes matter to the null.
         sizes = np.bincount(codes) if blocks is None else codes + blocks * n
         if (key := b"levels" + np.sort(sizes).tobytes()) not in self.waiting:
             keys = [codes, self.target.target.group.codes_by_row(0)]
             orders = Orders.plan(scheme_of(n, blocks), keys, 1, seed + zlib.crc32(key))
-            sides = [criterion.profile, self.profile]
-            self.waiting[key] = Waiting(RawPattern(sides, criterion, orders))
+            self.waiting[key] = Waiting(RawPattern([x, y], criterion, orders))
         self.waiting[key].columns.append(column)
 
     def add_raw(self, column: int, table: Columns, seed: int, will_solve: bool) -> None:
@@ -135,21 +146,23 @@ def _wide_categories(table: Columns) -> dict[int, Array]:
 
 
 def _screen_chunk(
-    table: Columns,
+    task: tuple[Columns, Array],
     ranker: Ranker,
     targets: list[tuple[Expansion, Profile]],
     seed: int,
     within: Array | None,
     described: list[Described | None],
 ) -> list[tuple[Evidence, Array, dict]]:
+    table, is_wanted = task
     results = [
         _Screened(
             *target,
+            wanted,
             Evidence.blank(table.width),
             np.zeros(table.width),
             own and Links(table, *own),
         )
-        for target, own in zip(targets, described, strict=True)
+        for target, wanted, own in zip(targets, is_wanted, described, strict=True)
     ]
     blocks = targets[0][0].blocks
     unpooled, wide, table = table, _wide_categories(table), pool_levels(table)
@@ -163,10 +176,10 @@ def _screen_chunk(
     for result in results:
         evidence, target = result.evidence, result.target.target
         if not suits_tables(target.options):
-            for column in np.flatnonzero(evidence.varies).tolist():
+            for column in np.flatnonzero(evidence.varies & result.is_wanted).tolist():
                 result.add_raw(column, table, seed, ranker.will_solve)
         for column, codes in wide.items():
-            if codes.any():
+            if codes.any() and result.is_wanted[column]:
                 result.add_levels(column, codes, seed)
                 if target.must_solve:
                     levels = Columns.of_codes(row_codes(unpooled.values[:, [column]]))
@@ -194,13 +207,15 @@ def screen(
     is_aligned: bool = True,
     must_solve: bool = False,
     will_describe: bool = False,
+    is_wanted: Array | None = None,
 ) -> Evidence:
     """One row for each target: a column, with its options.
 
     The statistics are ETIC if ``will_solve`` and there are no blocks, or else its
     second-order term. So are those of columns that are slow to solve, unless
     ``must_solve``. ``is_aligned`` is whether columns are ranked within any blocks, or
-    overall. ``will_describe`` adds their effect sizes and directions.
+    overall. ``will_describe`` adds their effect sizes and directions. ``is_wanted`` may
+    mark the only (targets, columns) that the caller will read.
     """
     within = blocks if is_aligned and y[0][1].is_ranked else None
     evidence = Evidence.blank(len(y), X.width)
@@ -218,7 +233,10 @@ def screen(
     sides = [(t, Profile.of_group(t.target.group, t.modes)) for t in targets.values()]
     chunks, bandwidth = X.chunks(blocks is not None), y[0][1].variables[0].bandwidth
     ranker = Ranker(len(X), bandwidth, will_solve=will_solve and blocks is None)
-    tasks = list(map(X.take, chunks))
+    is_wanted = np.ones((len(y), X.width), bool) if is_wanted is None else is_wanted
+    tasks = [
+        (X.take(chunk), is_wanted[np.ix_(list(targets), chunk)]) for chunk in chunks
+    ]
     described = [
         Described.of(y[row][0], blocks) if will_describe else None for row in targets
     ]

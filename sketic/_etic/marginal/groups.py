@@ -74,6 +74,7 @@ class Group:
 def entry_sums(basis: Array, codes: Array, by_row: Array, rows: Array) -> Array:
     """Each ``basis[codes[i]].T @ by_row[rows[i]]``, in pieces that fit a cache."""
     (p, width), size = rows.shape, by_row.shape[1]
+    by_row = np.ascontiguousarray(by_row)  # or each ``take`` would copy it all
     tables = np.zeros((p, basis.shape[1], size))
     shared = len(codes) == 1
     gathered = size + (0 if shared else basis.shape[1])

@@ -6,6 +6,7 @@ divided by a falling temperature, each solution extrapolated to start the next.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from .log_domain import NONE, REMOTE_COST, LogProblem, Objective, Point
 _EASY_COST = 30.0  # costs up to this need no annealing
 # These set the speed alone, and were tuned on log-normal and Cauchy samples.
 _MEMORY, _LONGEST_MOVE, _MOST_COUPLED, _PATIENCE = 20, 8.0, 400, 24
+
+
+TOO_MANY_OUTLIERS = (
+    "Both sides have so many far outliers that the exact value would take from minutes "
+    "to hours. Use marginals='rank' or method='landmarks', or pass method='exact' to "
+    "wait for it."
+)
 
 
 class _Directions:
@@ -138,8 +146,10 @@ def _anneal(
         heat = cooling**level
         objective = Objective(problem, heat, costs)
         test = is_final if level == 0 or entropy_is_negligible else is_close
-        solution = _climb(objective, potential, cost / heat, test, stop.max_iter)
-        n_iter += solution.n_iter
+        most = int(min(stop.max_iter, stop.annealing_steps - n_iter + 1))
+        solution = _climb(objective, potential, cost / heat, test, most)
+        if (n_iter := n_iter + solution.n_iter) > stop.annealing_steps:
+            raise ValueError(TOO_MANY_OUTLIERS)
         if test is is_final:
             break
         # With wild outliers, cooling further would only exhaust float64's digits.
@@ -159,5 +169,6 @@ def solve_annealed(problem: LogProblem, stop: Stop, offset: float = 0.0) -> Solu
     quick = _anneal(problem, stop.within(300), offset, cooling=4.0, precision=1.0)
     if quick.converged:
         return quick
+    stop = replace(stop, annealing_steps=stop.annealing_steps - quick.n_iter)
     slow = _anneal(problem, stop, offset, cooling=2.0, precision=0.03)
     return slow if slow.converged or slow.value > quick.value else quick

@@ -54,6 +54,7 @@ class Stop:
     absolute: float = 1e-13
     max_iter: int = 1000
     on_marginals: bool = False
+    annealing_steps: float = np.inf  # over all temperatures; with more it refuses
 
     def within(self, max_iter: int) -> Stop:
         return replace(self, max_iter=min(self.max_iter, max_iter))
