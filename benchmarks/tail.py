@@ -1,9 +1,9 @@
 """P-values below the permutations' floor, against millions of permutations.
 
-python benchmarks/tail.py [--cases 40] [--first 10000] [--seconds 100] [--parts ...]
+python benchmarks/tail.py [--cases 40] [--first 20000] [--seconds 100] [--parts ...]
 
 Each case has its own rows, kinds of column, blocks and test. The constants of the tail
-were fitted on the cases from 0 to 129; those from 10000 are held out. The part
+were fitted on the cases under 20000; those from 20000 are held out. The part
 "subsample" compares the large-sample null with permutations of all the rows.
 """
 
@@ -158,7 +158,7 @@ def subsamples(seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=40)
-    parser.add_argument("--first", type=int, default=10_000)
+    parser.add_argument("--first", type=int, default=20_000)
     parser.add_argument("--seconds", type=float, default=100, help="for each case")
     parser.add_argument("--parts", nargs="+", default=["tail", "subsample"])
     arguments = parser.parse_args()

@@ -99,9 +99,9 @@ def plain_pairs(
 def canonical_order(table: Columns) -> Array:
     """Numbers, and then categories by their levels; ties go by the columns' values.
 
-    It settles which of a pair is the target. So the p-value does not depend on the order
-    of the columns, and a wide category is never the target of a number, which would
-    cost power.
+    It settles which of a pair is the target. So the p-value does not depend on the
+    order of the columns, and a wide category is never the target of a number, which
+    would cost power.
     """
     contents = [
         zlib.crc32(np.sort(table.take([column]).dense()[:, 0] + 0.0).tobytes())

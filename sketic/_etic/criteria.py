@@ -15,7 +15,7 @@ from .pairing import Pairing
 from .shape import Shape
 from .solver.iteration import Stop, solve_cross
 from .solver.ladder import ROUNDING, Ladder, Solved
-from .tail_shape import TailShape, heaviness
+from .tail_shape import SCALE_OF_SEVERAL, TailShape, heaviness
 
 _FLOAT32_ERROR = 3e-7  # the most that rounding was seen to move ETIC
 _MOST_ATOMS_TO_ANNEAL_ALONE = 150  # it then takes about 50 ms
@@ -98,7 +98,7 @@ class Criterion(ABC):
         squares = np.array([rows.mean() for rows, _ in sides])
         x, y = (heaviness(own[:, None], rows.mean()) for rows, own in sides)
         spread = self.factor * self.slope * np.sqrt(2 * squares.prod()) / self.pairing.n
-        return TailShape.of(spread, x, y, self.pairing.n)
+        return TailShape.of(SCALE_OF_SEVERAL * spread, x, y, self.pairing.n)
 
     def stalls(self, n_steps: int) -> bool:
         """Whether outliers make permuted orders take more steps than this."""

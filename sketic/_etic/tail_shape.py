@@ -6,18 +6,22 @@ import numpy as np
 
 from .._utils.arrays import Array
 
+# Over the standard deviation: the factor on a lone chi-square of one degree of freedom,
+# and the most that the cases of benchmarks/tail.py needed for a sum of several.
+SCALE_OF_ONE, SCALE_OF_SEVERAL = 0.5**0.5, 0.62
+
 
 class TailShape(NamedTuple):
     """What a statistic knows of its null without drawing it, from each side alone."""
 
-    spread: float  # its standard deviation
+    scale: float  # the least factor on the chi-square that rules its far tail
     jump: float  # what one pair of remote rows adds to a sum of variance 1
 
     @classmethod
-    def of(cls, spread: float, x: float, y: float, n: int) -> TailShape:
+    def of(cls, scale: float, x: float, y: float, n: int) -> TailShape:
         """``x`` and ``y`` are each side's ``heaviness``. For flags on shares p and q of
         the n rows, the jump is about ``1 / sqrt(n p q)``."""
-        return cls(float(spread), float(np.sqrt(x * y / n)))
+        return cls(float(scale), float(np.sqrt(x * y / n)))
 
 
 def heaviness(diagonals: Array, mean_squares: Array) -> float:

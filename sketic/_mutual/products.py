@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._etic.criteria import Values
-from .._etic.tail_shape import TailShape, heaviness
+from .._etic.tail_shape import SCALE_OF_SEVERAL, TailShape, heaviness
 from .._utils import limits
 from .._utils.arrays import Array, log_sum_exp, slices
 from .._utils.device import HOST
@@ -142,7 +142,7 @@ class MutualProducts:
         """Of the heaviest pair. The terms of larger sets have their own variances."""
         squares = (np.square(own.T) for own in self._features)
         *_, x, y = sorted(heaviness(each, each.mean(axis=0) ** 2) for each in squares)
-        return TailShape.of(1, x, y, self.n)
+        return TailShape.of(SCALE_OF_SEVERAL, x, y, self.n)
 
     def members(self, term: int) -> list[int]:
         """The variables of a term."""

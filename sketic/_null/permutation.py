@@ -245,11 +245,11 @@ class PermutationNull(SampledNull):
         """The heaviest candidate's shape, in z-scores, and the observed table's log
         probability."""
         statistics, orders = self._tested
-        spreads, jumps = np.array([each.tail_shape() for each in statistics]).T
-        spreads /= [each.spread for each in self.candidates]
+        scales, jumps = np.array([each.tail_shape() for each in statistics]).T
+        scales /= [each.spread for each in self.candidates]
         # Where whole blocks move, a jump is that of one pair of blocks.
         jumps *= np.sqrt(orders.n / len(orders.scheme.strata))
-        shape = TailShape(spreads.max(), jumps.max())
+        shape = TailShape(scales.max(), jumps.max())
         return shape, orders.scheme.log_chance_of_table(*orders.keys)
 
     def pvalues_of(self, scores: Array) -> Array:

@@ -30,15 +30,12 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr
 from scipy.stats import chi2
 
-from .._etic.tail_shape import TailShape
+from .._etic.tail_shape import SCALE_OF_SEVERAL, TailShape
 from .._utils.arrays import Array
 from .asymptotic import poisson_rate
 
 _MOST_TOP_DRAWS = 30  # over t₀: their mean excess is then known to 20%
 _SCALE_MARGIN = 1.2  # on the fitted a, for that error
-# Of the null's standard deviation. A lone chi-square has an a of 0.71 of it, and any
-# sum of them has less.
-_LEAST_SCALE = 0.62
 _JUMP_MARGIN, _POISSON_SHARE = 3.0, 0.008  # ε: few of a statistic's terms are so heavy
 _DRAWS_FOR_MARGIN = 450  # M: a tail from so few draws is doubled
 
@@ -65,7 +62,7 @@ class Tail:
         square = chi2.isf((count + 1) / (len(draws) + 1), 1)
         usual_excess = chi2.sf(square, 3) / chi2.sf(square, 1) - square
         fitted = _SCALE_MARGIN * (np.mean(top or start) - start) / usual_excess
-        scale = max(fitted, _LEAST_SCALE * max(shape.spread, draws.std()), 1e-300)
+        scale = max(fitted, shape.scale, SCALE_OF_SEVERAL * draws.std(), 1e-300)
         # Twice, since the same departure in the other direction may be as likely.
         log_least = np.log(2) + log_chance_of_table
         return cls(start, square, scale, shape.jump, len(draws), log_least)

@@ -62,9 +62,11 @@ def adjust(
     errors = [side.errors(means.residuals) for side in sides]
     # A row that is fitted closely has small residuals on both sides, which would look
     # like dependence between their spreads.
-    studentised, scales = list(map(np.copy, errors)), means.residual_spreads()
-    for side, each in zip(sides, studentised, strict=True):
-        each[:, side.untied] /= scales[:, None]
+    studentised = list(map(np.copy, errors))
+    if any(len(side.untied) for side in sides):
+        scales = means.residual_spreads()
+        for side, each in zip(sides, studentised, strict=True):
+            each[:, side.untied] /= scales[:, None]
     sizes = list(map(Coordinates.log_sizes, sides, studentised, strict=True))
     spreads, both = _for_views(means, fit.links, sizes)
     results = []
@@ -94,8 +96,12 @@ def _for_views(
 
     Both may also use each index, through which a spread or a shape often follows Z.
     """
-    spreads = means.with_terms(links).restarted(log_sizes).tuned(log_sizes, 2)
+    every = spreads = means.with_terms(links).restarted(log_sizes)
     variances = spreads.variances.copy()
+    is_used = spreads.is_active
+    spreads = spreads.with_groups(is_used).tuned(log_sizes, 2)
+    variances[is_used] = spreads.variances
     own = variances[: len(means.variances)]
     np.maximum(own, UNDERSMOOTHING * means.variances, out=own)
-    return spreads, spreads.with_variances(variances)
+    both = every.with_variances(variances)
+    return spreads, both.with_groups(both.is_active)

@@ -29,6 +29,7 @@ from .._effect.features import (
     flagged_levels,
     kernel_modes,
     level_height,
+    rank_features,
 )
 from .._input.columns import Columns
 from .._input.encoding import dense_indicators, fill_gaps, n_indicators, pool_levels
@@ -39,6 +40,7 @@ from .._views.shapes import cosines, tamed, to_unit
 
 Residuals = Callable[[Array], Array]
 
+_N_BENDS = 3
 _MOST_GUIDES = 4  # targets of a side that the regression follows one by one
 _WIDEST_SPREAD = 2.5  # as a normal score; further out one row would count for too many
 # Of a feature's variance. With less left it is mostly error, and is not scaled up.
@@ -102,7 +104,10 @@ class Coordinates:
         reach = max(int(len(values) * shortest_run + 1e-9), 1)
         n_tied = np.count_nonzero(ordered[:, reach:] == ordered[:, :-reach], axis=1)
         self.is_tied = n_tied > 0.05 * (len(values) - self.gaps.sum(axis=0))
-        self.is_flag = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) == 1
+        n_values = 1 + np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1)
+        self.is_flag = n_values == 2
+        # Three waves span every function of four values, so such columns need no more.
+        self._has_few_values = self.is_tied & (n_values <= 1 + _N_BENDS)
 
     @staticmethod
     def n_bytes(tables: Sequence[Columns]) -> float:
@@ -209,9 +214,13 @@ class Coordinates:
     def batches(self, errors: Array, residuals: Residuals) -> list[Batch]:
         """``errors`` are the targets' residuals, with the numbers' evened out."""
         batches, count = [], len(self.numeric)
-        if len(shaped := np.flatnonzero(~self.is_flag)):
-            views = self._views(shaped, errors[:, shaped], residuals)
-            batches.append(Batch(self.numeric[shaped], views))
+        for is_picked, views_of in (
+            (~self._has_few_values, self._views),
+            (self._has_few_values, self._views_of_few_values),
+        ):
+            if len(shaped := np.flatnonzero(is_picked & ~self.is_flag)):
+                views = views_of(shaped, errors[:, shaped], residuals)
+                batches.append(Batch(self.numeric[shaped], views))
         is_flag = np.append(self.is_flag, np.ones(len(self.owners) - count, bool))
         if not is_flag.any():
             return batches
@@ -243,35 +252,55 @@ class Coordinates:
         return heights
 
     def _views(self, picked: Array, errors: Array, residuals: Residuals) -> dict:
-        gaps = self.gaps[:, picked]
-        is_tied = self.is_tied[picked]
-        own = self.places[:, picked]
-        places = own.copy()
-        places[:, ~is_tied] = self.survey.ranks(
-            np.where(gaps, np.nan, errors)[:, ~is_tied]
-        )
-        scores = np.where(is_tied, self.targets[:, picked], ndtri(places)).T
-        features = np.empty((2 + 2 * N_COSINES, *scores.shape), np.float32)
-        features[0] = np.where(is_tied, errors, scores.T).T
-        features[1] = np.minimum(np.abs(scores), _WIDEST_SPREAD) ** 2 / 1.3
-        for start, ranked in ((2, places), (2 + N_COSINES, own)):
+        is_tied, own = self.is_tied[picked], self.places[:, picked]
+        places, scores, trend = own, self.targets[:, picked], errors
+        if has_untied := not is_tied.all():
+            places, left = own.copy(), np.where(self.gaps[:, picked], np.nan, errors)
+            places[:, ~is_tied] = self.survey.ranks(left[:, ~is_tied])
+            scores = np.where(is_tied, scores, ndtri(places))
+            trend = np.where(is_tied, errors, scores)
+        count = 2 + (1 + has_untied) * N_COSINES
+        features = np.empty((count, *scores.T.shape), np.float32)
+        for start, ranked in zip(
+            range(2, count, N_COSINES), (places, own), strict=False
+        ):
             waves = features[start : start + N_COSINES]
             cosines(np.ascontiguousarray(ranked.T, np.float32), N_COSINES, waves)
-        features[:, gaps.T] = 0
-        features[1][gaps.T] = 0.75  # its mean
-        flat = features.reshape(-1, len(own)).T
-        features = residuals(flat).T.reshape(features.shape).swapaxes(0, 1)
+        features = self._regressed(picked, features, trend, scores, residuals)
         fine = self._whitened(features[:, np.r_[:2, 4 : 2 + N_COSINES]])
-        waves = self._whitened(features[:, 2 + N_COSINES :])
-        return {
-            "trend": fine[:, :1],
-            "spread": fine[:, 1:2],
-            "shape": fine[:, :4],
-            "fine": fine,
-            "bends": waves[:, :3],
-            "waves": waves,
-            "effect": kernel_modes() @ features[:, 2 : 2 + N_COSINES],
-        }
+        waves = self._whitened(features[:, -N_COSINES:])
+        return _named(fine, waves, kernel_modes() @ features[:, 2 : 2 + N_COSINES])
+
+    def _views_of_few_values(
+        self, picked: Array, errors: Array, residuals: Residuals
+    ) -> dict:
+        """The effect size's modes serve as the waves, with a cosine's sign."""
+        modes, scores = kernel_modes(), self.targets[:, picked]
+        features = np.empty((2 + len(modes), *scores.T.shape), np.float32)
+        features[2:] = rank_features(self.places[:, picked].T, modes)
+        features = self._regressed(picked, features, errors, scores, residuals)
+        waves = self._whitened(features[:, 2 : 2 + _N_BENDS])
+        waves[:, ::2] *= -1
+        return _named(self._whitened(features[:, [0, 1, 4]]), waves, features[:, 2:])
+
+    def _regressed(
+        self,
+        picked: Array,
+        features: Array,
+        trend: Array,
+        scores: Array,
+        residuals: Residuals,
+    ) -> Array:
+        """Put the trend and the spread first among (features, columns, rows), and return
+        the residuals of them all as (columns, features, rows)."""
+        gaps = self.gaps[:, picked].T
+        features[0] = trend.T
+        features[1] = np.minimum(np.abs(scores.T), _WIDEST_SPREAD) ** 2 / 1.3
+        if gaps.any():
+            features[:, gaps] = 0
+            features[1][gaps] = 0.75  # its mean
+        flat = features.reshape(-1, self.survey.n).T
+        return residuals(flat).T.reshape(features.shape).swapaxes(0, 1)
 
     def _whitened(self, features: Array) -> Array:
         """Each feature less those before it."""
@@ -279,6 +308,19 @@ class Coordinates:
         grams = (weighted @ features.mT).astype(float) / self.survey.n
         grams += _LEAST_VARIANCE * np.eye(grams.shape[1])
         return np.linalg.inv(np.linalg.cholesky(grams)).astype(np.float32) @ features
+
+
+def _named(fine: Array, waves: Array, effect: Array) -> dict[str, Array]:
+    """The views of this module's table."""
+    return {
+        "trend": fine[:, :1],
+        "spread": fine[:, 1:2],
+        "shape": fine[:, :4],
+        "fine": fine,
+        "bends": waves[:, :_N_BENDS],
+        "waves": waves,
+        "effect": effect,
+    }
 
 
 def log_magnitudes(errors: Array, survey: Survey) -> Array:

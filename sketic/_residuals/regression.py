@@ -25,6 +25,7 @@ from .._utils.arrays import Array
 from .._views.shapes import blended, cosines, to_unit
 from .basis import Basis
 from .coordinates import Coordinates
+from .determined import determined_columns
 from .kernel import (
     kernel_features,
     kernel_terms,
@@ -60,6 +61,7 @@ _SHARE_TO_DEEPEN = 0.2  # of its features, that a surface's finest group must be
 # In twice the log-likelihood, times the root of the rows. A pattern of this size that
 # both sides share moves a z-score by as much, and the next is smaller still.
 _LEAST_GAIN = 0.5
+_NEARLY_FITTED = 1e-3  # of a guide's variance of 1; it may then be a function of Z
 _N_LINK_COSINES = 8
 _HESSIAN_MARGIN = 1.0  # over the largest eigenvalue of noise, which seldom passes it
 _MOST_COLUMNS_FOR_HESSIAN = 200  # its time grows as their square
@@ -108,7 +110,8 @@ def regress(
     by_side, ties = zip(
         *(side.guides(smoother.residuals) for side in sides), strict=True
     )
-    errors = np.full(1, np.inf)
+    errors, least_gain = np.zeros(1), _LEAST_GAIN / basis.n**0.5
+    ends = np.cumsum([each.shape[1] for each in by_side])[:-1]
     for number in range(_QUICK_ROUNDS if is_quick else _MOST_ROUNDS):
         for side in narrow * (number < _ROUNDS_OF_RESCALING):
             side.rescale(smoother.residuals)
@@ -116,7 +119,11 @@ def regress(
             break
         tests = ScoreTests(smoother, guides, np.hstack(ties))
         before, errors = errors, np.log(basis.survey.mean(tests.residuals**2) + 1e-30)
-        is_settled = (before - errors).max() * basis.n < _LEAST_GAIN * basis.n**0.5
+        if number and _is_determined(basis, sides, smoother, np.split(errors, ends)):
+            break
+        # A test is biased by the product of what the two sides' fits miss.
+        gains = [own.max(initial=0) for own in np.split(before - errors, ends)]
+        is_settled = np.prod(gains) ** (1 / len(gains)) < least_gain
         terms = growth.deeper_surface(smoother)
         if not (is_settled and number >= _ROUNDS_OF_RESCALING):
             terms = growth.terms(tests, guides, is_first=not number) + terms
@@ -136,6 +143,19 @@ def regress(
     indexes = _indexes(guides, smoother.residuals(guides))
     added = smoother.degrees[len(basis.smoother.variances) :].sum()
     return Fit(smoother, growth.points, indexes, float(added))
+
+
+def _is_determined(
+    basis: Basis, sides: list[Coordinates], smoother: Smoother, log_errors: list[Array]
+) -> bool:
+    """Whether nothing is left of a side, so that no further term could matter.
+    ``log_errors`` has the log mean squared residuals of each side's guides."""
+    for side, logs in zip(sides, log_errors, strict=True):
+        if len(logs) and logs.max() < np.log(_NEARLY_FITTED):
+            found = determined_columns(basis, side, side.errors(smoother.residuals))
+            if np.isin(side.owners, found).all():
+                return True
+    return False
 
 
 def _least_degrees(term: Term) -> float:

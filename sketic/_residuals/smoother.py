@@ -17,8 +17,10 @@ from .fixed_effects import FixedEffects
 _LEAST_PENALTY = 2e-5
 _VARIANCES = 1e-8, 1e6  # of a coefficient, over the noise's
 _MOST_LEVERAGE, _MOST_CLUSTER_LEVERAGE = 0.99, 0.5
+_NO_DEGREES = 0.05  # a group with fewer takes under 5% of any pattern
 _LEAST_Z_TO_START = 2.0
 _MOST_TO_COPY = 2**23  # numbers; larger sets of features are shared between copies
+_FEATURES_PER_BAND = 128  # enough for BLAS to run at full speed
 _ROWS_PER_SUM = 4096  # short sums keep float32 accurate
 
 
@@ -48,17 +50,19 @@ class Smoother:
     def _prepared(self, values: Array) -> Array:
         return self.survey.weighted(self.effects.residuals(values), 0.5)
 
-    def _chunks(self) -> Iterator[tuple[slice, Array]]:
+    def _chunks(self) -> Iterator[tuple[slice, slice, Array]]:
+        """Some of the features on some of the rows, and where they belong."""
+        ends = np.cumsum(list(map(len, self._parts))).tolist()
         for rows in slices(self.survey.n, _ROWS_PER_SUM):
             tick()
-            parts = [part[:, rows] for part in self._parts]
-            yield rows, np.vstack(parts) if len(parts) > 1 else parts[0]
+            for end, part in zip(ends, self._parts, strict=True):
+                yield slice(end - len(part), end), rows, part[:, rows]
 
     def _products(self, values: Array) -> Array:
         values = values.astype(np.float32, copy=False)
         total = np.zeros((len(self.groups), values.shape[1]))
-        for rows, features in self._chunks():
-            total += features @ values[rows]
+        for own, rows, features in self._chunks():
+            total[own] += features @ values[rows]
         return total
 
     def with_terms(self, terms: list[Term]) -> Smoother:
@@ -99,6 +103,12 @@ class Smoother:
         new.gram, new._clusterings = self.gram[kept][:, kept], self._clusterings[kept]
         new.groups = (is_kept.cumsum() - 1)[self.groups[kept]]
         return new
+
+    @property
+    def is_active(self) -> Array:
+        """For each group. The others are penalised to nothing, and only take time."""
+        most = self.variances[self.groups] * self.gram.diagonal()  # degrees of freedom
+        return np.bincount(self.groups, most, len(self.variances)) > _NO_DEGREES
 
     @property
     def _penalties(self) -> Array:
@@ -194,8 +204,8 @@ class Smoother:
         left, root = self._prepared(values), self.root
         slopes = root.T @ (root @ self._products(left))
         weights = slopes.T.astype(np.float32)
-        for rows, features in self._chunks():
-            left[rows] -= (weights @ features).T
+        for own, rows, features in self._chunks():
+            left[rows] -= (weights[:, own] @ features).T
         return self.survey.weighted(left, -0.5)
 
     def leverage(self) -> Array:
@@ -232,7 +242,11 @@ class Smoother:
         return self._leverage(np.sqrt(gains)[:, None] * axes.T @ self.root)
 
     def _leverage(self, root: Array) -> Array:
-        taken = _squared_norms(root, (part for _, part in self._chunks()))
+        chunks = (
+            np.vstack([part[:, rows] for part in self._parts])
+            for rows in slices(self.survey.n, _ROWS_PER_SUM)
+        )
+        taken = _squared_norms(root, chunks)
         return np.minimum(self.effects.leverage + taken, _MOST_LEVERAGE)
 
 
@@ -261,6 +275,15 @@ def inverse_cholesky(gram: Array, penalties: Array) -> Array:
 
 
 def _squared_norms(root: Array, chunks: Iterable[Array]) -> Array:
-    root = root.astype(np.float32)
-    parts = (features.T @ root.T for features in chunks)
-    return np.concatenate([np.vecdot(part, part) for part in parts], dtype=float)
+    """Of ``root @ features``, for each row of some chunks of (features, rows)."""
+    root, norms = root.astype(np.float32), []
+    # A Cholesky factor is triangular, so each band of it ends at the diagonal.
+    is_lower = not np.triu(root, 1).any()
+    for features in chunks:
+        total = np.zeros(features.shape[1])
+        for band in slices(len(root), _FEATURES_PER_BAND):
+            end = band.stop if is_lower else None
+            part = features[:end].T @ root[band, :end].T
+            total += np.vecdot(part, part)
+        norms.append(total)
+    return np.concatenate(norms)

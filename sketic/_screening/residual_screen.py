@@ -42,7 +42,7 @@ _PAIRS = [
     ("trend", "bends"),
     ("waves", "trend"),
 ]
-_COLUMNS_PER_FIT = 64  # at least, as far as memory allows: each chunk retunes the fit
+_COLUMNS_PER_FIT = 256  # at least, as far as memory allows: each chunk retunes the fit
 _FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
 _SPREAD_SHARE = 0.2  # of what a number explains, about as in plain screening
 

@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._etic.batches import sorted_rows
 from .._input.columns import Columns
 from .._input.study import Study
 from .._null.multiplicity import corrected
-from .._utils.arrays import Array, inverse, tied_levels
+from .._utils.arrays import Array, tied_levels
 from .._utils.parallel import Workers
 from .._utils.progress import progress
 from .evidence import Evidence
 from .joint import eliminate
 from .nonredundant import pick_nonredundant
 from .scoring import Scorer, resolved
-from .stepwise import Stepwise
+from .stepwise import Stepwise, sorted_units
 
 STRATEGIES = "marginal", "nonredundant", "conditional", "joint"
 
@@ -81,7 +80,7 @@ class Strategy:
                     "fdr with strategy='marginal'."
                 )
             search = Stepwise(
-                study, target, self.alpha, len(kept), workers, kept.tolist()
+                study, target, self.alpha, len(kept), workers, seed, kept.tolist()
             )
             with progress(self.k or study.table.width, "steps") as advance:
                 search.run(as_rows, self.k, advance)
@@ -103,10 +102,7 @@ class Strategy:
 
     def stability(self, study: Study, count: int) -> tuple[Array, bool]:
         """Each column's share of half-samples that keep it, and if all converged."""
-        # The units to split, numbered so that the order of the rows does not matter.
-        units = study.survey.clusters
-        if units is None:
-            units = inverse(sorted_rows(study.table.values, study.target.values))
+        units = sorted_units(study)
         scorer = replace(self.scorer.for_scores_only(), workers=Workers(1))
         alone = replace(self, scorer=scorer)
         workers = replace(self.scorer.workers, prefer="processes")

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._etic.criteria import Values
 from .._etic.marginal.kernel_features import rank_for
-from .._etic.tail_shape import TailShape
+from .._etic.tail_shape import SCALE_OF_ONE, TailShape
 from .._input.blocks import block_sums
 from .._null.moments import Moments
 from .._utils import limits
@@ -33,6 +33,9 @@ Pair = tuple[str, str]
 
 # A sparse view's z-score has lighter tails than a few features', so it counts for more.
 _SPARSE_SLOPE = 1.35
+_MARGIN_OF_SPREADS = (
+    1.25  # within blocks they come from about 100 draws, and may be low
+)
 _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
 
 
@@ -115,7 +118,8 @@ class ViewPairs:
 
     def tail_shape(self) -> TailShape:
         x, y = self.heaviness
-        return TailShape.of(1, x, y, self.sides[0].n)
+        margin = 1 if self.sides[0].blocks is None else _MARGIN_OF_SPREADS
+        return TailShape.of(margin * SCALE_OF_ONE, x, y, self.sides[0].n)
 
     def standardise_on(self, scores: Array) -> None:
         """With blocks the moments are unknown, and come from other orders' z-scores."""
