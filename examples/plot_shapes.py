@@ -3,8 +3,7 @@ Which shapes does the test see?
 ===============================
 
 Pearson's correlation sees straight lines. :class:`~sketic.AdaptiveTest` needs no guess
-about the shape. Each panel has 150 rows, and a p-value of 0.001 is the least that 999
-permutations can give.
+about the shape. Each panel has 150 rows.
 """
 
 import matplotlib.pyplot as plt

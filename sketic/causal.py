@@ -25,6 +25,7 @@ def pvalue(
     *,
     regressor: Any = None,
     nan_policy: str = "omit",
+    null: str = "auto",
     n_permutations: int = 199,
     early_stopping: bool | str = True,
     alpha: float = 0.05,
@@ -41,7 +42,7 @@ def pvalue(
         Numbers or categories.
     z : array-like of shape (n_samples,) or (n_samples, n_columns), default=None
         The variables to allow for.
-    regressor, nan_policy, n_permutations, early_stopping, alpha, memory_limit
+    regressor, nan_policy, null, n_permutations, early_stopping, alpha, memory_limit
         As in :class:`~sketic.ConditionalTest`.
     random_state, n_jobs, verbose
         Likewise.
@@ -94,6 +95,7 @@ def pgmpy_test(
     *,
     regressor: Any = None,
     nan_policy: str = "omit",
+    null: str = "auto",
     n_permutations: int = 199,
     early_stopping: bool | str = True,
     alpha: float = 0.05,
@@ -109,7 +111,7 @@ def pgmpy_test(
     frame : DataFrame
         The data, since pgmpy passes only the names of columns. Pass the same to
         ``fit``.
-    regressor, nan_policy, n_permutations, early_stopping, alpha, memory_limit
+    regressor, nan_policy, null, n_permutations, early_stopping, alpha, memory_limit
         As in :class:`~sketic.ConditionalTest`.
     random_state, n_jobs, verbose
         Likewise.

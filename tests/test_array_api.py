@@ -179,7 +179,8 @@ def test_tests_give_numpys_results(name, design, elsewhere, every_path):
     here = clone(test).set_params(permute=permute).fit(x, y, blocks)
     elsewhere()
     there = clone(here).fit(x, y, blocks)
-    assert (there.method_, there.pvalue_) == (here.method_, here.pvalue_)
+    assert there.method_ == here.method_
+    assert there.pvalue_ == pytest.approx(here.pvalue_, rel=0.02)  # the tail's rounding
     null = here.null_distribution_
     assert_allclose(there.null_distribution_, null, atol=0.02 * null.std())
     assert_allclose(there.confidence_interval(), here.confidence_interval(), 1e-3, 1e-5)

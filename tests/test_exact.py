@@ -139,7 +139,7 @@ def test_a_clear_signal_leaves_few_orders_to_the_solver(always_bracketed, monkey
 
     monkeypatch.setattr(Etic, "_batch", counting)
     test = ETICTest(random_state=0).fit(*dependent("normal", 80, 5))
-    assert test.pvalue_ == 0.001 and sum(counts) < 60
+    assert test.pvalue_ <= 0.001 and sum(counts) < 60
 
 
 def test_a_wrong_bracket_leaves_the_pvalue_valid(always_bracketed, monkeypatch, rng):

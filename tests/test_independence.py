@@ -132,9 +132,9 @@ def test_blocks_remove_a_confounder(Test):
     site = np.arange(120) % 4
     X, y = noisy_line(120, slope=0) + 2.0 * site[:, None]
     test = Test(n_permutations=199, random_state=0)
-    assert test.fit(X, y).pvalue_ == 0.005
+    assert test.fit(X, y).pvalue_ <= 0.005
     assert test.fit(X, y, blocks=np.array(list("abcd"))[site]).pvalue_ > 0.05
-    assert test.fit(X, y + 2 * X, blocks=site).pvalue_ == 0.005
+    assert test.fit(X, y + 2 * X, blocks=site).pvalue_ <= 0.005
     with pytest.raises(ValueError, match="fitted with blocks"):
         test.score(X, y)
 
@@ -206,9 +206,9 @@ def test_auto_permutes_where_the_asymptotic_null_is_unsafe():
     rare = np.arange(300) < 6
     test = ETICTest(marginals="rank", n_permutations=19)
     assert test.fit(rare[:, None], rare[::-1]).null_ == "permutation"
-    assert test.fit(X[:100], y[:100]).null_ == "permutation"
-    assert test.fit(np.hstack([X, y]), y).null_ == "permutation"
-    assert test.fit(X, y, blocks=np.arange(300) % 2).null_ == "permutation"
+    assert test.fit(X[:100], y[:100]).null_ == "tail"
+    assert test.fit(np.hstack([X, y]), y).null_ == "tail"
+    assert test.fit(X, y, blocks=np.arange(300) % 2).null_ == "tail"
     assert test.set_params(marginals="raw").fit(X, y).null_ == "permutation"
     with pytest.raises(ValueError, match="does not hold with blocks"):
         ETICTest(null="asymptotic").fit(X, y, blocks=np.arange(300) % 2)
@@ -234,7 +234,7 @@ def test_classes_make_a_k_sample_test(Test):
         pd.Series(codes, dtype="category"),
     ]
     tests = [Test(n_permutations=49, random_state=0).fit(X, y) for y in forms]
-    assert [test.pvalue_ for test in tests] == [0.02] * 4
+    assert max(test.pvalue_ for test in tests) < 0.02
     np.testing.assert_allclose([t.statistic_ for t in tests], tests[0].statistic_, 1e-4)
 
 
@@ -251,7 +251,8 @@ def test_summary():
     test = ETICTest(random_state=0).fit(*noisy_line(50))
     text = test.summary()
     assert f"{test.statistic_:.4g}" in text and f"{test.effect_size_:.3f}" in text
-    assert all(part in text for part in ("0.001", "permutation, 999", "exact"))
+    assert all(part in text for part in ("tail, beyond 999", "exact"))
+    assert f"{test.pvalue_:.3g}" in text
     assert "best of" in AdaptiveTest([ETICTest()]).fit(*noisy_line(50)).summary()
 
 
@@ -297,13 +298,13 @@ def test_precomputed_input_cannot_be_searched():
 def test_many_rows_take_a_method_that_is_linear(Test, method):
     X, noise = noisy_line(7000, 3, slope=0)
     test = Test(n_permutations=39, random_state=0).fit(X, noise + 0.2 * X**2)
-    assert (test.method_, test.pvalue_) == (method, 0.025)
+    assert test.method_ == method and test.pvalue_ < 0.025
 
 
 def test_memory_limit_counts_every_worker():
     X, y = noisy_line(200, 3)
     test = ETICTest(method="exact", memory_limit=0.006, n_permutations=9)
-    assert test.fit(X, y).pvalue_ == 0.1
+    assert test.fit(X, y).pvalue_ <= 0.1
     with pytest.raises(MemoryError, match="fewer rows or jobs"):
         test.set_params(n_jobs=4).fit(X, y)
 
@@ -367,4 +368,4 @@ def test_adaptive_finds_dependence_in_a_small_column():
     age, income = rng.uniform(20, 70, 100), rng.lognormal(10, 0.5, 100)
     X, y = np.column_stack([income, age]), age + rng.normal(0, 15, 100)
     assert ETICTest(random_state=0).fit(X, y).pvalue_ > 0.05
-    assert AdaptiveTest(random_state=0).fit(X, y).pvalue_ == 0.001
+    assert AdaptiveTest(random_state=0).fit(X, y).pvalue_ <= 0.001

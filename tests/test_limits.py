@@ -27,6 +27,7 @@ from sketic import (
     etic_regression,
     hsic,
 )
+from sketic._etic import sample as sample_module
 from sketic._etic.solver import iteration
 from sketic._utils import limits
 
@@ -105,7 +106,8 @@ def test_permutations(on_both_sides, Test, statistic, width):
     x, y = dependent("normal", (60, width), slope=0.6)
 
     def errors():
-        test = Test(n_permutations=99, alpha=0.3, random_state=0).fit(x, y)
+        test = Test(n_permutations=99, alpha=0.3, null="permutation", random_state=0)
+        test.fit(x, y)
         exact = np.array([statistic(x, y[o]) for o in drawn_orders(test, x, y)])
         assert test.pvalue_ == (1 + (exact >= statistic(x, y)).sum()) / 100 < 0.3
         return np.abs(test.null_distribution_ - exact).max() / exact.std()
@@ -195,7 +197,7 @@ def test_patience(on_both_sides, Test, statistic, quick_form):
     quick, exact = on_both_sides(lambda: Test(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
     assert exact.statistic_ == pytest.approx(statistic(*sample), rel=1e-4)
-    assert quick.pvalue_ == exact.pvalue_ == 0.01
+    assert max(quick.pvalue_, exact.pvalue_) <= 0.01
 
 
 @covers("LEAST_COST_FOR_BRACKET")
@@ -208,7 +210,9 @@ def test_bracket(on_both_sides, kind, width, closeness, slope):
     sample = dependent(kind, (100, width), slope)
     options = {"n_permutations": 199, "early_stopping": False, "random_state": 0}
     bracketed, solved = on_both_sides(lambda: ETICTest(**options).fit(*sample))
-    assert bracketed.pvalue_ == solved.pvalue_
+    # The tail is fitted to the draws, which the bracket only estimates.
+    error = 0.05 * (solved.null_ == "tail")
+    assert np.log(bracketed.pvalue_) == pytest.approx(np.log(solved.pvalue_), error)
     assert bracketed.statistic_ == solved.statistic_
     errors = bracketed.null_distribution_ - solved.null_distribution_
     assert 0 < np.sqrt(np.mean(errors**2)) < closeness * solved.null_distribution_.std()
@@ -264,7 +268,7 @@ def test_stalls(on_both_sides, quick_form):
     options = {"n_permutations": 19, "random_state": 0}
     quick, exact = on_both_sides(lambda: ETICTest(**options).fit(*sample))
     assert quick.method_ != exact.method_ == "exact"
-    assert quick.pvalue_ == exact.pvalue_ == 0.05
+    assert max(quick.pvalue_, exact.pvalue_) <= 0.05
 
 
 @covers("MOST_COST_OF_ANNEALING")
@@ -274,6 +278,51 @@ def test_refusal(on_both_sides):
         on_both_sides(partial(etic, x, y))
     values = on_both_sides(partial(etic, x, y, method="exact"))
     assert_allclose(values, reference.etic(cost(x), cost(y)), rtol=1e-4)
+
+
+@covers("MOST_COST_OF_ANNEALING")
+def test_a_solve_that_outlasts_its_budget_is_refused(on_both_sides, monkeypatch):
+    monkeypatch.setattr(sample_module, "_USUAL_ANNEALING_STEPS", 0)
+    with pytest.raises(ValueError, match="far outliers"):
+        on_both_sides(partial(etic, *with_outliers(40)), [10])
+
+
+@covers("MOST_SHARE_TO_SUBSAMPLE")
+@pytest.mark.parametrize("n_blocks", [0, 2])
+def test_large_sample_null(on_both_sides, n_blocks, rng):
+    x, y = rng.normal(size=(5000, 1)), rng.random(5000) < 0.3
+    blocks = rng.integers(n_blocks, size=5000) if n_blocks else None
+    test = AdaptiveTest(n_permutations=499, early_stopping=False, random_state=0)
+    whole, part = on_both_sides(lambda: test.fit(x, y, blocks).result_, [0, 1])
+    assert (whole.null, part.null) == ("permutation", "asymptotic")
+    assert part.statistic == pytest.approx(
+        whole.statistic, abs=0.7 if n_blocks else 1e-5
+    )
+    assert part.critical_value == pytest.approx(whole.critical_value, abs=0.7)
+    assert part.pvalue == pytest.approx(whole.pvalue, abs=0.15)
+
+
+@covers("FEWEST_ROWS_FOR_A_STEP")
+def test_steps_on_part_of_the_rows(on_both_sides, rng):
+    X = rng.normal(size=(2400, 6))
+    X[:, 3] = X[:, 0] + X[:, 1] + rng.normal(size=2400) / 2  # it leads, but is needless
+    y = X[:, 0] + X[:, 1] + 0.15 * X[:, 2] + rng.normal(size=2400)
+    selector = ETICSelector("auto", strategy="conditional", alpha=0.01)
+    chosen = on_both_sides(lambda: selector.fit(X, y).get_support(True), [100, 10**6])
+    assert [each.tolist() for each in chosen] == [[0, 1, 2]] * 2
+
+
+@covers("MOST_SITES_FOR_EXACT_NEIGHBORS")
+def test_neighbors_on_a_line_are_exact_on_any_number_of_rows(on_both_sides, rng):
+    x = rng.uniform(size=(600, 1))
+    y = np.sin(400 * x[:, 0]) + rng.normal(size=600)
+
+    def z_score():
+        results = AdaptiveTest(n_permutations=9, random_state=0).fit(x, y).results_
+        return results["z_score"][results["test"] == "near and trend"][0]
+
+    by_window, by_all = on_both_sides(z_score, [100, 1000])
+    assert by_window == pytest.approx(by_all, rel=1e-3)
 
 
 @covers("MOST_SITES_FOR_EXACT_NEIGHBORS")
@@ -296,7 +345,7 @@ def test_wide_views(on_both_sides, name, monkeypatch):
     sample = dependent("normal", (300, 40), slope=0.2)
     test = AdaptiveTest(n_permutations=99, random_state=0)
     fewer, every = on_both_sides(lambda: test.fit(*sample).results_, (8, 10**6))
-    assert fewer["pvalue"].min() == every["pvalue"].min() == 0.01
+    assert max(fewer["pvalue"].min(), every["pvalue"].min()) <= 0.01
     assert fewer["z_score"][0] == pytest.approx(every["z_score"][0], rel=1e-3)
     assert fewer["z_score"][1] != every["z_score"][1]
 
@@ -419,7 +468,7 @@ def test_mutual_tests(on_both_sides):
     test = MutualIndependenceTest(n_permutations=99, random_state=0)
     assert min(on_both_sides(lambda: test.fit(X).pvalue_)) > 0.05
     X[:, 0] += X[:, 1] ** 2
-    assert on_both_sides(lambda: test.fit(X).pvalue_) == [0.01, 0.01]
+    assert max(on_both_sides(lambda: test.fit(X).pvalue_)) <= 0.01
 
 
 @covers("MOST_LEVELS_AS_POINTS")

@@ -170,7 +170,7 @@ def test_samples_that_lack_different_shares_differ(rng):
     first, second = rng.normal(size=(2, 200))
     second[rng.random(200) < 0.2] = np.nan
     result = ksample_test(first, second, **QUICK)
-    assert result.pvalue == 0.01 and "missing" in result.finding
+    assert result.pvalue <= 0.01 and "missing" in result.finding
     assert ksample_test(first, second, nan_policy="omit", **QUICK).pvalue > 0.01
     with pytest.raises(ValueError, match="sample 2 contains NaN"):
         ksample_test(first, second, nan_policy="raise")
@@ -193,8 +193,10 @@ class TestTheMatrix:
         whole = matrices(frame, ["a", "b", "c", "y"])
         for pair in (["a", "y"], ["c", "b"]):
             alone = matrices(frame.dropna(subset=pair + [design] * bool(design)), pair)
-            for first, second in zip(whole, alone, strict=True):
-                assert first.loc[*pair] == close(second.loc[*pair])
+            first, second = ([m.loc[*pair] for m in each] for each in (whole, alone))
+            if design == "blocks":  # its null is sampled, from either of the two sides
+                assert first.pop(1) == pytest.approx(second.pop(1), rel=0.5)
+            assert first == close(second)
 
     def test_does_not_link_columns_that_lack_the_same_rows(self, rng):
         X = np.c_[rng.integers(2, size=(400, 2)), rng.normal(size=400)]

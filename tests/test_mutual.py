@@ -36,17 +36,17 @@ def test_finds_a_triple_whose_pairs_are_independent(third, rng):
     X["e"] = third(X["a"], X["c"], rng.normal(size=300))
     assert independence_test(X["a"], X["e"], random_state=0).pvalue > 0.01
     test = fit(X)
-    assert test.pvalue_ == test.results_["pvalue"][0] == 0.005
+    assert test.pvalue_ == test.results_["pvalue"][0] <= 0.005
     assert test.results_["variables"][0] == ["a", "c", "e"]
     assert "a, c and e are not independent" in test.summary()
 
 
 def test_finds_categories_and_larger_sets(rng):
     a, b = rng.integers(3, size=(2, 150))
-    assert fit(np.c_[a, b, (a + b) % 3].astype(str)).pvalue_ == 0.005
+    assert fit(np.c_[a, b, (a + b) % 3].astype(str)).pvalue_ <= 0.005
     bits = rng.integers(2, size=(100, 6))
     test = fit(np.c_[bits, bits.sum(axis=1) % 2])
-    assert (test.pvalue_, test.results_["variables"][0]) == (0.005, list(range(7)))
+    assert test.pvalue_ < 0.005 and test.results_["variables"][0] == list(range(7))
 
 
 def test_columns_of_one_variable_may_depend_on_each_other(rng):

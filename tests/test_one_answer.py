@@ -202,7 +202,8 @@ class TestTheRecord:
         with pytest.raises(dataclasses.FrozenInstanceError):
             result.pvalue = 1
         if result.null_distribution is not None:
-            assert result.pvalue >= 1 / (len(result.null_distribution) + 1)
+            floor = 1 / (len(result.null_distribution) + 1)
+            assert (result.pvalue < floor) == (result.null == "tail")
             assert not result.null_distribution.flags.writeable
         if result.results:
             test.results_["pvalue"][:] = 7
@@ -394,7 +395,7 @@ class TestEachTestTakesItsDesign:
     def test_many_variables(self, sites, rng):
         X, y, site = sites
         test, table = MutualIndependenceTest(**QUICK), np.c_[X, y, rng.normal(size=240)]
-        assert test.fit(table, blocks=site).pvalue_ > 0.01 == test.fit(table).pvalue_
+        assert test.fit(table, blocks=site).pvalue_ > 0.01 >= test.fit(table).pvalue_
         table[:, 2] += table[:, 0]
         assert test.fit(table, given=site.astype(str)).results_["variables"][0] == [
             0,

@@ -101,7 +101,7 @@ def test_a_far_statistic_does_not_squash_the_null(statistic, is_far):
 
 
 def test_an_infinite_critical_value_is_explained():
-    test = AdaptiveTest(n_permutations=9, random_state=0)
+    test = AdaptiveTest(null="permutation", n_permutations=9, random_state=0)
     display = NullDistributionDisplay.from_estimator(
         test.fit(*make_sine(random_state=0))
     )

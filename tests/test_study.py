@@ -166,7 +166,7 @@ def test_short_tables_sorted_by_class_are_not_series(rng):
     label = np.repeat([0, 7, 0, 1, 4, 0, 5, 2, 6, 3], [9, 2, 36, 10, 6, 1, 7, 9, 4, 12])
     X = 1.5 * rng.normal(size=(8, 40))[label] + rng.normal(size=(96, 40))
     assert ETICSelector().fit(X, label).pvalues_.min() < 1e-6
-    assert min(independence_test(x, label, n_permutations=9).pvalue for x in X.T) == 0.1
+    assert min(independence_test(x, label, n_permutations=9).pvalue for x in X.T) <= 0.1
 
 
 def test_the_message_names_the_column_among_many(rng):
@@ -228,7 +228,7 @@ class TestWholeBlocks:
             Test(permute="whole").fit(X, y, blocks=SUBJECT)
         with pytest.raises(ValueError, match="y has the same"):
             Test(permute="whole").fit(y.to_frame(), VISIT.astype(str), blocks=SUBJECT)
-        assert Test(n_permutations=99).fit(X, y, blocks=SUBJECT).pvalue_ == 0.01
+        assert Test(n_permutations=99).fit(X, y, blocks=SUBJECT).pvalue_ <= 0.01
         assert independence_test(X, y, groups=SUBJECT).pvalue < 1e-3
 
     def test_with_subjects_who_leave_early(self, rng):
@@ -370,8 +370,8 @@ def test_series_of_flags_and_of_changing_spread(rng):
 
 def test_tables_sorted_by_class_are_not_series():
     for X, y in (load_iris(return_X_y=True), load_wine(return_X_y=True)):
-        assert independence_test(X, y, n_permutations=99).pvalue == 0.01
-        assert independence_test(X[:, :2], X[:, 2:], n_permutations=99).pvalue == 0.01
+        assert independence_test(X, y, n_permutations=99).pvalue <= 0.01
+        assert independence_test(X[:, :2], X[:, 2:], n_permutations=99).pvalue <= 0.01
     assert (
         ksample_test(np.sort(X[:, 0]), np.sort(X[:, 1]), n_permutations=99).pvalue
         == 0.01

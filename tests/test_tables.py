@@ -142,7 +142,7 @@ class TestReadings:
     def test_mostly_zero_in_the_tests(self, rng):
         x, z = rng.normal(size=(2, 10_000))
         y = np.exp(x) * (rng.random(10_000) < 0.05)
-        assert independence_test(x, y, n_permutations=99).pvalue == 0.01
+        assert independence_test(x, y, n_permutations=99).pvalue <= 0.01
         assert independence_test(x, y, given=z).pvalue < 1e-3
 
     @pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
@@ -196,7 +196,7 @@ class TestReadings:
         assert screened(x.astype(str), y).pvalues_ < 1e-6
         assert (
             independence_test(x[:150].astype(str), y[:150], random_state=0).pvalue
-            == 0.001
+            <= 0.001
         )
 
     @pytest.mark.parametrize("pattern", ["{},5", "{} kg", "${}", "EUR {}.50"])
@@ -255,7 +255,7 @@ class TestReadings:
         test = ETICTest(memory_limit=0.25, n_permutations=9).fit(X, rng.normal(number))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert test.pvalue_ == 0.1 and peak < 2**28
+        assert test.pvalue_ <= 0.1 and peak < 2**28
 
 
 class TestContainers:

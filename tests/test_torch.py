@@ -273,7 +273,7 @@ def test_functions_take_one_dimensional_tensors():
     x, y = (side[:, 0] for side in pair())
     assert hsic(leaf(x), y) == pytest.approx(hsic(x, y))
     result = etic_test(leaf(x), leaf(y), n_jobs=2, random_state=0)
-    assert result.pvalue == etic_test(x, y, random_state=0).pvalue
+    assert result.pvalue == pytest.approx(etic_test(x, y, random_state=0).pvalue, 0.01)
 
 
 def test_a_precomputed_array_beside_a_tensor():

@@ -148,7 +148,7 @@ def test_a_change_inside_one_of_many_clusters_is_found(width, rng):
     second[:100] = rng.normal(centres[0], 0.4, (100, width))
     result = ksample_test(first, second, n_permutations=199, random_state=0)
     results = result.test.results_
-    assert result.pvalue == 0.005
+    assert result.pvalue <= 0.005
     assert results["pvalue"][np.char.startswith(results["test"], "rung")].min() < 0.02
 
 
@@ -159,7 +159,7 @@ def test_a_label_has_one_view(rng):
         assert {x for x, _ in view_pairs(label[:, None], X).pairs} == {"trend"}
         test = fitted(AdaptiveTest, label[:, None], label)
         assert test.results_["test"].tolist() == ["trend and trend"]
-        assert test.pvalue_ == 0.01
+        assert test.pvalue_ <= 0.01
 
 
 def test_a_rung_scores_fewer_rows_than_it_has_centres(rng):
@@ -181,7 +181,7 @@ def test_it_says_what_it_found_and_where(rng):
         test = fitted(AdaptiveTest, X, y)
         best = pd.DataFrame(test.results_).iloc[test.best_index_]
         assert words in best.finding and best.finding in test.summary()
-        assert set(best.columns_x) == columns and best.pvalue == test.pvalue_ == 0.01
+        assert set(best.columns_x) == columns and best.pvalue == test.pvalue_ <= 0.01
         assert ", ".join(best.columns_x) in test.summary()
         assert test.score(X, y) > 5
     assert "no evidence" in fitted(AdaptiveTest, X, noise).summary()
@@ -224,7 +224,7 @@ def test_an_effect_within_blocks_is_found_against_their_trend(Test, form, rng):
         side - np.array([side[site == s].mean() for s in (0, 1)])[site]
         for side in (x, y)
     ]
-    assert test.pvalue_ == 0.01
+    assert test.pvalue_ <= 0.01
     assert test.effect_size_ == pytest.approx(np.corrcoef(within)[0, 1] ** 2, rel=0.15)
 
 
@@ -241,7 +241,7 @@ def test_the_effect_size_leaves_out_the_blocks(Test, rng):
 def test_a_bend_within_pairs(Test, rng):
     pair, X = np.arange(200) // 2, rng.normal(size=(200, 1))
     y = X[:, 0] ** 2 + 0.3 * rng.normal(size=200) + rng.normal(size=100)[pair]
-    assert fitted(Test, X, y, pair).pvalue_ == 0.01
+    assert fitted(Test, X, y, pair).pvalue_ <= 0.01
 
 
 def test_hsic_within_blocks_is_that_of_kernels_centred_there(rng):
@@ -270,7 +270,7 @@ def test_one_wild_cell_changes_little(Test, rng, quick_form):
         y, wild = y + rng.normal(size=500), table.copy()
         wild.loc[0, "x"] = -9999
         clean, spoilt = (fitted(Test, each, y) for each in (table, wild))
-        assert spoilt.pvalue_ == 0.01
+        assert spoilt.pvalue_ <= 0.01
         assert spoilt.effect_size_ == pytest.approx(clean.effect_size_, rel=0.3)
 
 
@@ -336,7 +336,7 @@ def test_subjects_of_unequal_size_are_exchanged(Test, rng):
         + rng.normal(size=(2, len(subject), 1)) / 9
     )
     assert fitted(Test, X, y, subject, permute="whole").pvalue_ > 0.05
-    assert fitted(Test, X, X + y / 3, subject, permute="whole").pvalue_ == 0.01
+    assert fitted(Test, X, X + y / 3, subject, permute="whole").pvalue_ <= 0.01
 
 
 @pytest.mark.parametrize("permute", ["within", "whole"])
@@ -363,7 +363,7 @@ def test_independence_test_is_the_default_test(rng):
 def test_ksample_test_compares_groups_and_does_not_pair_them(rng):
     first, second = rng.normal(size=(2, 100))
     assert independence_test(first, second + 1, random_state=0).pvalue > 0.05
-    assert ksample_test(first, second + 1, random_state=0).pvalue == 0.001
+    assert ksample_test(first, second + 1, random_state=0).pvalue <= 0.001
     assert ksample_test(first, second[:40], second[40:], random_state=0).pvalue > 0.05
 
 
@@ -374,7 +374,7 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
         result = ksample_test(wrap(values[:50]), wrap(values[50:]), random_state=0)
         assert result.statistic == pytest.approx(expected)
     # Alone, each sample would code its two levels as 0 and 1.
-    assert ksample_test(["a", "b"] * 15, pd.Series(["b", "c"] * 15)).pvalue == 0.001
+    assert ksample_test(["a", "b"] * 15, pd.Series(["b", "c"] * 15)).pvalue <= 0.001
     frames = [pd.DataFrame({"size": values[:, 0], "kind": kind}) for kind in "ab"]
     assert "where kind is" in ksample_test(*frames).finding
     named = (

@@ -58,7 +58,7 @@ class AdaptiveTest(PairedTest):
         is set.
     param_grid : dict or list of dicts, default=None
         As in ``GridSearchCV``; it is applied to each of ``tests``.
-    {nan_policy, permutations, random_state, workers}
+    {nan_policy, null, permutations, random_state, workers}
 
     Attributes
     ----------
@@ -69,8 +69,8 @@ class AdaptiveTest(PairedTest):
     critical_value_ : float
         The test rejects at ``alpha`` when the statistic exceeds this.
     null_distribution_ : ndarray
-        The statistic on each permutation.
-    null_ : {"permutation", "enumeration"}
+        The statistic on each permutation; of a subsample, if ``null_`` is asymptotic.
+    null_ : {"permutation", "tail", "enumeration", "asymptotic"}
         The null that was used.
     effect_size_, null_effect_size_ : float
         The effect size, and its mean under independence. For the views it is the
@@ -101,8 +101,8 @@ class AdaptiveTest(PairedTest):
     >>> from sketic import AdaptiveTest
     >>> angle = np.random.default_rng(0).uniform(0, 2 * np.pi, 60)
     >>> test = AdaptiveTest(random_state=0)
-    >>> test.fit(np.cos(angle)[:, None], np.sin(angle)).pvalue_
-    0.001
+    >>> test.fit(np.cos(angle)[:, None], np.sin(angle)).pvalue_ < 0.001
+    True
     """
 
     tests: Any = None

@@ -57,7 +57,7 @@ class ConditionalTest(PermutationTest):
         in 5 folds to each column and level, and the built-in one takes out what it
         leaves. A pipeline gets a ``given`` frame as it is, anything else as numbers
         with a flag for each level. It is not used where the test is exact.
-    n_permutations, early_stopping
+    null, n_permutations, early_stopping
         As in :class:`AdaptiveTest`, which runs where the test is exact: when ``given``
         is None or wholly discrete, and there are no weights or groups.
     alpha : float, default=0.05
@@ -70,13 +70,11 @@ class ConditionalTest(PermutationTest):
     Attributes
     ----------
     pvalue_ : float
-        It is 1, with a warning, if ``given`` determines ``X`` or ``y``. Where no
-        permutation reaches the statistic and the asymptotic p-value is smaller, the
-        result is the asymptotic test's in all but its effect size.
+        It is 1, with a warning, if ``given`` determines ``X`` or ``y``.
     statistic_, critical_value_ : float
         Minus the base-10 logarithms of the p-value and of ``alpha``. Where the test is
         exact, they are those of :class:`AdaptiveTest`.
-    null_ : {"asymptotic", "permutation", "enumeration"}
+    null_ : {"asymptotic", "permutation", "tail", "enumeration"}
         The null that was used.
     null_distribution_ : ndarray or None
         The statistic on each permutation, if any.

@@ -54,7 +54,7 @@ def independence_test(
     x, y : array-like, Series or DataFrame
         Paired samples of one or more columns: row ``i`` of each describes the same
         subject. To compare two groups of subjects, use :func:`ksample_test`.
-    {given, blocks, groups, sample_weight, nan_policy, permutations}
+    {given, blocks, groups, sample_weight, nan_policy, null, permutations}
     tests, param_grid : default=None
         Candidates to compare in place of the views, as in :class:`AdaptiveTest`.
     regressor, memory_limit
@@ -71,8 +71,8 @@ def independence_test(
     >>> import numpy as np
     >>> from sketic import independence_test
     >>> x = np.linspace(-1, 1, 50)
-    >>> independence_test(x, x**2, random_state=0).pvalue
-    0.001
+    >>> independence_test(x, x**2, random_state=0).pvalue < 0.001
+    True
     """
     named, design = locals(), ("blocks", "given", "groups")
     is_plain = given is None and groups is None and sample_weight is None
@@ -113,7 +113,7 @@ def ksample_test(
     nan_policy : {"value", "omit", "raise"}, default="value"
         By default a missing value is a value of its own, so samples that lack different
         shares differ. ``"omit"`` tests the rows that are complete.
-    n_permutations, early_stopping, alpha, tests, param_grid
+    null, n_permutations, early_stopping, alpha, tests, param_grid
         As in :class:`AdaptiveTest`.
     {random_state, workers}
 
@@ -128,8 +128,8 @@ def ksample_test(
     >>> from sketic import ksample_test
     >>> rng = np.random.default_rng(0)
     >>> narrow, wide = rng.normal(0, 1, 80), rng.normal(0, 3, 50)
-    >>> ksample_test(narrow, wide, random_state=0).pvalue
-    0.001
+    >>> ksample_test(narrow, wide, random_state=0).pvalue < 0.001
+    True
     """
     return _run(AdaptiveTest, locals(), *stacked(samples, nan_policy != "raise"))
 
@@ -190,7 +190,7 @@ def etic_test(
     >>> import numpy as np
     >>> from sketic import etic_test
     >>> x = np.linspace(-1, 1, 50)
-    >>> etic_test(x, x**2, random_state=0).pvalue
-    0.001
+    >>> etic_test(x, x**2, random_state=0).pvalue < 0.001
+    True
     """
     return _run(ETICTest, locals(), x, y, "blocks", "given", "groups")

@@ -66,7 +66,7 @@ class MutualIndependenceTest(PermutationTest):
     variables : list, default=None
         Each item is a column's name or position, or a list of them that together are
         one variable. None takes each column as a variable.
-    n_permutations, early_stopping, alpha
+    null, n_permutations, early_stopping, alpha
         As in :class:`AdaptiveTest`.
     {nan_policy, random_state, workers}
 
@@ -98,8 +98,8 @@ class MutualIndependenceTest(PermutationTest):
     >>> from sketic import MutualIndependenceTest
     >>> a, b = np.random.default_rng(0).integers(2, size=(2, 100))
     >>> test = MutualIndependenceTest(random_state=0).fit(np.c_[a, b, a ^ b])
-    >>> test.pvalue_, test.results_["variables"][0]
-    (0.001, [0, 1, 2])
+    >>> test.pvalue_ < 0.001, test.results_["variables"][0]
+    (True, [0, 1, 2])
     """
 
     variables: Any = None

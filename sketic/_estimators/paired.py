@@ -71,8 +71,10 @@ class PairedTest(PermutationTest):
         """How many null standard deviations the statistic lies above the null mean.
 
         Scales and the null come from the data passed here, so scores can be compared
-        between bandwidths, which statistics cannot. :class:`AdaptiveTest` scores its
-        best candidate.
+        between bandwidths, which statistics cannot. With ``method="auto"``,
+        :class:`ETICTest` scores ETIC's leading term, whose moments are known exactly;
+        ``method="exact"`` scores ETIC itself on 64 permutations. :class:`AdaptiveTest`
+        scores its best candidate.
 
         Parameters
         ----------

@@ -361,7 +361,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         sample_weight: Any = None,
         groups: Any = None,
     ) -> float:
-        """The z-score of ETIC between the selected columns, together, and ``y``.
+        """ETIC's z-score between the selected columns, together, and ``y``.
 
         It uses bandwidths of 1 whatever the selector's, so that a search compares
         only the columns chosen.

@@ -164,6 +164,8 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     null : {"auto", "permutation", "asymptotic"}, default="auto"
         ``"auto"`` is asymptotic only where that holds its level: no blocks, 200 rows
         or more, and on each side one ranked column or classes that are not rare.
+        Otherwise it permutes, and takes a p-value that no permutation reaches from
+        :ref:`the tail <tail>`, which ``"permutation"`` never does.
         ``n_permutations=0`` skips the null.
     {nan_policy, permutations, random_state, workers}
 
@@ -189,7 +191,7 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
         is right to about 1% of their standard deviation. But where exact ETIC is slow,
         those that are clearly above or below the statistic are estimates, mostly
         within a tenth of it: see :ref:`bracket`. The p-value does not rest on them.
-    null_ : {"permutation", "enumeration", "asymptotic"} or None
+    null_ : {"permutation", "tail", "enumeration", "asymptotic"} or None
         The null that was used.
     method_ : str
         The method that was used. Besides those that ``method`` takes, it may be
@@ -210,8 +212,8 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
     >>> import numpy as np
     >>> from sketic import NAME
     >>> X = np.random.default_rng(0).normal(size=(100, 2))
-    >>> NAME(random_state=0).fit(X, np.abs(X[:, 0])).pvalue_
-    0.001
+    >>> NAME(random_state=0).fit(X, np.abs(X[:, 0])).pvalue_ < 0.001
+    True
     """
 
 

@@ -11,10 +11,12 @@ The scale a is fitted to the mean excess of the draws over t₀.
 
 On few rows, or with rare values, a few pairs of remote rows can carry a whole sum. That
 is a Poisson tail, which may be too rare for any draw to show. It is foreseen from each
-side's own values, as the *jump* that one such pair adds, and Bennett's inequality turns
-Q into the Q' that is as rare with such jumps. The p-value is a mixture of the two::
+side's own values, as the *jump* J that one such pair adds. Bennett's inequality turns Q
+into the smaller Q(J) that is as rare with such jumps. Only a small share ε of the null
+is taken to be so heavy, and then with a margin on J; but no more is added than if all
+of it were. With S for the chi-square's upper tail::
 
-    p = (1 + M / draws) · (P(χ² ≥ Q) + ε P(χ² ≥ Q'))
+    p = (1 + M / draws) · (S(Q) + min(ε S(Q(3 J)), S(Q(J))))
 
 It is never less than twice the exact chance of the observed table of counts, which
 bounds it where both sides have few values.
@@ -71,11 +73,12 @@ class Tail:
         """For statistics above every draw. None exceeds ``1 / (draws + 1)``."""
         excess = np.clip(statistics - self.start, 0, 1e100 * self.scale) / self.scale
         squares = self.first_square + excess
-        shrunk = poisson_rate(squares, np.asarray(_JUMP_MARGIN * self.jump))
-        logs = np.log1p(_DRAWS_FOR_MARGIN / self.n_draws) + np.logaddexp(
-            _log_chi_square_tail(squares),
-            np.log(_POISSON_SHARE) + _log_chi_square_tail(shrunk),
+        light, heavy, heavier = (
+            _log_chi_square_tail(poisson_rate(squares, np.asarray(factor * self.jump)))
+            for factor in (0, 1, _JUMP_MARGIN)
         )
+        logs = np.logaddexp(light, np.minimum(heavy, np.log(_POISSON_SHARE) + heavier))
+        logs += np.log1p(_DRAWS_FOR_MARGIN / self.n_draws)
         return np.minimum(np.maximum(logs, self.log_least), -np.log1p(self.n_draws))
 
     def critical_value(self, alpha: float) -> float:

@@ -291,7 +291,7 @@ class Coordinates:
         scores: Array,
         residuals: Residuals,
     ) -> Array:
-        """Put the trend and the spread first among (features, columns, rows), and return
+        """Put the trend and the spread first among (features, columns, rows). Returns
         the residuals of them all as (columns, features, rows)."""
         gaps = self.gaps[:, picked].T
         features[0] = trend.T

@@ -35,7 +35,7 @@ _MOST_GIVEN = 100  # columns; a regression on more would learn little
 
 
 def sorted_units(study: Study) -> Array:
-    """Each row's cluster, or else a number that the order of the rows does not change."""
+    """Each row's cluster, or else a number that the rows' order does not change."""
     if study.survey.clusters is not None:
         return study.survey.clusters
     return inverse(sorted_rows(study.table.values, study.target.values))

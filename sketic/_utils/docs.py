@@ -29,11 +29,15 @@ max_iter : int, default=1000
     The most iterations of each solving method.
 random_state : int, RandomState, Generator or None, default=0
     Seeds the nulls that are sampled, and any subsample of rows.
+[null] null : {"auto", "permutation"}, default="auto"
+    ``"auto"`` takes a p-value that no permutation reaches from :ref:`the tail <tail>`,
+    and on many rows may take a large-sample null. ``"permutation"`` always gives the
+    plain permutation p-value, which is at least ``1 / (1 + n_permutations)``.
 [permutations] n_permutations : int, default=999
     If there are no more orders than this, all are used.
 early_stopping : bool or "auto", default="auto"
-    Whether to stop permuting once the p-value is sure to exceed ``alpha``. It stays
-    exactly valid, and is the same wherever it is at most ``alpha``. ``"auto"`` stops
+    Whether to stop permuting once the answer is certain: the p-value is sure to exceed
+    ``alpha``, or no further permutation could reach the statistic. ``"auto"`` stops
     where the sizes say that all permutations take over about a second.
 permute : {"within", "whole"}, default="within"
     With ``blocks``: shuffle rows inside each block (sites, batches, a discrete
@@ -87,7 +91,7 @@ self
 Returns
 -------
 float
-    The z-score over 64 permutations; 0 if the null has no spread.
+    The :ref:`z-score <score>`; 0 if the null has no spread.
 [n_samples] n_samples : int, default=100
     The number of rows.
 [padded] n_features : int, default=1

@@ -47,8 +47,8 @@ class NullDistributionDisplay(Display):
     >>> from sketic.datasets import make_parabola
     >>> from sketic.plot import NullDistributionDisplay
     >>> test = ETICTest(random_state=0).fit(*make_parabola(random_state=0))
-    >>> NullDistributionDisplay.from_estimator(test).pvalue
-    0.001
+    >>> NullDistributionDisplay.from_estimator(test).pvalue < 0.001
+    True
     """
 
     null_distribution: Any
