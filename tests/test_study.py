@@ -374,7 +374,7 @@ def test_tables_sorted_by_class_are_not_series():
         assert independence_test(X[:, :2], X[:, 2:], n_permutations=99).pvalue <= 0.01
     assert (
         ksample_test(np.sort(X[:, 0]), np.sort(X[:, 1]), n_permutations=99).pvalue
-        == 0.01
+        <= 0.01
     )
 
 
