@@ -20,6 +20,7 @@ from ._estimators.single import ETICTest, HSICTest
 from ._estimators.statistics import etic, hsic
 from ._estimators.time_series import TimeSeriesTest
 from ._etic.solver.grid import SinkhornResult, tensor_sinkhorn
+from ._input.censoring import censored
 from ._version import __version__
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "TimeSeriesTest",
     "__version__",
     "causal",
+    "censored",
     "datasets",
     "etic",
     "etic_classif",

@@ -16,6 +16,7 @@ from .._views.shapes import MEDIAN_SQUARED_GAP, cosines
 
 # A feature's shape. Above these, it is the number of its half waves along the ranks.
 LEVEL, TREND, ENDS = 0, 1, 2
+RISK, EARLY, LATER_WAVE = -1, -2, -3  # of a censored time, by its weight over time
 POOLED = -1.0  # the level of a flag that stands for several rare ones
 N_COSINES, _MOST_COSINES = 8, 128  # at a bandwidth of 1, and at any
 _LOST = 0.002  # of the kernel's squared norm; four modes then hold it by default

@@ -13,7 +13,17 @@ from .._input.columns import Columns
 from .._input.encoding import is_two_valued
 from .._utils.arrays import Array
 from .._utils.checks import is_integer
-from .features import ENDS, LEVEL, N_COSINES, TREND, Features, column_features
+from .features import (
+    EARLY,
+    ENDS,
+    LATER_WAVE,
+    LEVEL,
+    N_COSINES,
+    RISK,
+    TREND,
+    Features,
+    column_features,
+)
 from .links import level_name, whitening
 
 NO_EVIDENCE = "no evidence of dependence"
@@ -47,6 +57,23 @@ _SENTENCES = {
         "{y} is more often {b} where {x} is {a}",
         "{y} is less often {b} where {x} is {a}",
     ),
+    (TREND, RISK): ("higher risk at higher {x}", "higher risk at lower {x}"),
+    (ENDS, RISK): (
+        "higher risk at both ends of {x}",
+        "higher risk in the middle of {x}",
+    ),
+    (_WAVES, RISK): ("the risk rises and falls along {x}",) * 2,
+    (LEVEL, RISK): ("higher risk where {x} is {a}", "lower risk where {x} is {a}"),
+    (TREND, EARLY): (
+        "higher risk early, not late, at higher {x}",
+        "higher risk early, not late, at lower {x}",
+    ),
+    (LEVEL, EARLY): (
+        "higher risk early, not late, where {x} is {a}",
+        "lower risk early, not late, where {x} is {a}",
+    ),
+    (TREND, LATER_WAVE): ("the effect of {x} on the risk comes and goes",) * 2,
+    (LEVEL, LATER_WAVE): ("the effect of {x} on the risk comes and goes",) * 2,
 }
 # Over twice the logarithm of their number, which the largest of many squared z-scores
 # reaches by chance. The test has shown that there is a link, so little more is asked.
@@ -124,6 +151,8 @@ def _shape_and_level(table: Columns, features: Features, place: int) -> tuple[in
 def vague_sentence(tables: Sequence[Columns]) -> str:
     """For a link that no two features show alone."""
     x, y = _names(tables)
+    if tables[1].is_censored:
+        return f"the risk depends on {x}"
     if all(table.width == 1 for table in tables):
         return _SENTENCES[_WAVES, _WAVES][0].format(x=x, y=y)
     return f"{y} depends on {x} through several columns together"

@@ -25,6 +25,10 @@ from .size import Norms, effect_sizes
 # link lies in finer waves.
 _LEAST_SHARE_OF_A_SHAPE = 0.25
 _WEIGHT_OF_SPREAD = 0.5  # a reader sees a change of level sooner than one of spread
+_EARLY, _LATE = (
+    "early, not late",
+    "late, not early",
+)  # when higher values raise the risk
 _RIDGE = 1e-3  # of the trace; ties make a column's modes collinear
 
 
@@ -163,6 +167,15 @@ class Links:
             names = np.array([self._class_name(level) for level in levels], object)
             words = [names[(cross[:, 0] / sizes).argmax(axis=1)], "spread", "bends"]
             parts = squares[:, :1], squares[:, 1:2], squares[:, 2:]
+        elif self.target.is_censored:
+            signs = (cross @ self._whitening.T)[:, :2, :2] > 0
+            words = [
+                np.where(signs[:, 0, 0], "higher risk", "lower risk"),
+                np.where(signs[:, -1, 0], "risk at both ends", "risk in the middle"),
+                "bends",
+                np.where(signs[:, 0, 1], _EARLY, _LATE),
+            ]
+            parts = *(squares[:, s, :1] for s in np.s_[:1, 1:2, 2:]), squares[:, :1, 1:]
         else:
             words = [np.where(cross[:, 0, 0] > 0, "rises", "falls"), "bends", "spread"]
             spreads = _WEIGHT_OF_SPREAD * squares[:, :, 1:2]
@@ -179,19 +192,26 @@ class Links:
         squares = np.square(correlations).sum(axis=1)
         is_spread = np.zeros(len(columns), bool)
         if not self._has_classes:
-            is_spread = _WEIGHT_OF_SPREAD * squares[:, 1:2].sum(axis=1) > squares[:, 0]
-            correlations = correlations[:, :, :1]
+            weight = 1 if self.target.is_censored else _WEIGHT_OF_SPREAD
+            is_spread = weight * squares[:, 1:2].sum(axis=1) > squares[:, 0]
         words = []
-        for column, own, flagged in zip(columns, correlations, levels, strict=True):
+        for column, own, flagged, is_second in zip(
+            columns, correlations, levels, is_spread, strict=True
+        ):
+            own = own if self._has_classes else own[:, [int(is_second)]]
             row, place = np.unravel_index(own.argmax(), own.shape)
-            level = level_name(self.table, column, flagged[row])
-            word = "high" if own[row, place] > 0 else "low"
+            where = f" where {level_name(self.table, column, flagged[row])}"
+            is_high = own[row, place] > 0
             if self._has_classes:
-                word = self._class_name(float(self.features.levels[place]))
-            words.append(f"{word} where {level}")
-        return squares.sum(axis=1), np.where(
-            is_spread, "spread", np.array(words, object)
-        )
+                word = self._class_name(float(self.features.levels[place])) + where
+            elif not self.target.is_censored:
+                word = "spread" if is_second else ("high" if is_high else "low") + where
+            elif is_second:
+                word = f"{_EARLY if is_high else _LATE},{where}"
+            else:
+                word = ("higher risk" if is_high else "lower risk") + where
+            words.append(word)
+        return squares.sum(axis=1), np.array(words, object)
 
     def _class_name(self, level: float) -> str:
         return level_name(self.target, 0, level)

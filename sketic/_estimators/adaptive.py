@@ -15,6 +15,7 @@ from .._input.columns import Columns
 from .._input.encoding import row_codes
 from .._input.frames import take_rows
 from .._input.options import DEFAULTS, Options
+from .._input.readers import is_censored
 from .._input.study import Study
 from .._null.exchange import Orders, scheme_of
 from .._null.permutation import (
@@ -144,7 +145,7 @@ class AdaptiveTest(PairedTest):
             )
         self._best_test: Any = None
         self._best_views: Weights | None = None
-        if (conditional := self._conditional(**design)) is None:
+        if (conditional := self._conditional(y, **design)) is None:
             return super()._fit_vectors(x, y, **design)
         self._result = conditional._fit_vectors(x, y, **design).result_
         self._seed = conditional._seed
@@ -152,15 +153,15 @@ class AdaptiveTest(PairedTest):
         return self
 
     def _score_vectors(self, x: Any, y: Any, **design: Any) -> float:
-        if (conditional := self._conditional(**design)) is None:
+        if (conditional := self._conditional(y, **design)) is None:
             return super()._score_vectors(x, y, **design)
         return conditional._score_vectors(x, y, **design)
 
     def _conditional(
-        self, given: Any = None, groups: Any = None, **_: Any
+        self, y: Any, given: Any = None, groups: Any = None, **_: Any
     ) -> ConditionalTest | None:
-        """The test that the views give way to, with ``given`` or ``groups``."""
-        is_plain = given is None and groups is None
+        """The test that the views give way to, with ``given``, ``groups`` or a censored y."""
+        is_plain = given is None and groups is None and not is_censored(y)
         if is_plain or self._given_tests() or self.permute != "within":
             return None
         shared = (each.name for each in fields(PermutationTest))

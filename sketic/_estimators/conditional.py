@@ -18,6 +18,7 @@ from .._input.options import Options
 from .._input.study import Study
 from .._residuals.adjusted import Adjusted, adjust
 from .._residuals.basis import Basis
+from .._residuals.censored import coordinates_of
 from .._residuals.coordinates import Coordinates
 from .._residuals.crossfit import cross_fitted, inputs_for
 from .._residuals.placebo import warn_shared_pattern
@@ -48,7 +49,8 @@ class ConditionalTest(PermutationTest):
     """Test whether ``y`` depends on ``X`` once other variables are allowed for.
 
     It regresses both on the variables in ``given``, and looks for dependence of any
-    shape in what is left. It is also the test for survey weights and clusters.
+    shape in what is left. It is also the test for survey weights, clusters and
+    :func:`censored` times.
 
     Parameters
     ----------
@@ -59,7 +61,7 @@ class ConditionalTest(PermutationTest):
         with a flag for each level. It is not used where the test is exact.
     null, n_permutations, early_stopping
         As in :class:`AdaptiveTest`, which runs where the test is exact: when ``given``
-        is None or wholly discrete, and there are no weights or groups.
+        is None or wholly discrete, and there are no weights, groups or censored times.
     alpha : float, default=0.05
         The level of ``critical_value_`` and of early stopping.
     {nan_policy, memory_limit}
@@ -192,6 +194,11 @@ class ConditionalTest(PermutationTest):
 
     def _read(self, X: Any, y: Any, **arguments: Any) -> Study:
         study = read_study({"X": X, "y": y}, nan_policy=self.nan_policy, **arguments)
+        if study.is_censored and self.regressor is not None:
+            raise ValueError(
+                "A regressor cannot fit censored times. Leave it at None, or add its "
+                "predictions to given."
+            )
         cure = "Reduce the columns of X and y, as by PCA"
         check_memory(Coordinates.n_bytes(study.tables), self.memory_limit, cure)
         return study.blocks_as_given()
@@ -210,7 +217,7 @@ class ConditionalTest(PermutationTest):
 
     def _adjusted(self, study: Study, basis: Basis) -> Adjusted:
         survey, offsets = study.survey, None
-        sides = [Coordinates(table, survey) for table in study.tables]
+        sides = [coordinates_of(table, survey) for table in study.tables]
         if self.regressor is not None and study.cells is None:
             inputs = inputs_for(
                 self.regressor, study.given_as_passed, study.given, study.rows
@@ -243,7 +250,7 @@ class ConditionalTest(PermutationTest):
 
     def _permuted(self, study: Study) -> ETICResult | None:
         """The exact test within the cells of ``given``, where there is one."""
-        if study.cells is None or not study.survey.is_plain:
+        if study.cells is None or not study.survey.is_plain or study.is_censored:
             return None
         blocks = study.cells if study.given.width else None
         if blocks is not None and any(

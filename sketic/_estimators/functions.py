@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from .._input.options import Metric
-from .._input.readers import stacked
+from .._input.readers import is_censored, stacked
 from .._utils.checks import Seed
 from .._utils.docs import documented
 from .._utils.progress import Verbose
@@ -46,8 +46,9 @@ def independence_test(
 ) -> ETICResult:
     """The recommended test of whether two variables are related, in one call.
 
-    It runs :class:`AdaptiveTest`; or with ``given``, ``groups`` or ``sample_weight``,
-    :class:`ConditionalTest`. :doc:`/blocks` says which of these your design needs.
+    It runs :class:`AdaptiveTest`; or with ``given``, ``groups``, ``sample_weight`` or a
+    :func:`censored` ``y``, :class:`ConditionalTest`. :doc:`/blocks` says which of these
+    your design needs.
 
     Parameters
     ----------
@@ -76,6 +77,7 @@ def independence_test(
     """
     named, design = locals(), ("blocks", "given", "groups")
     is_plain = given is None and groups is None and sample_weight is None
+    is_plain &= not is_censored(y)
     if is_plain or tests is not None or param_grid or permute != "within":
         for name in ("sample_weight", "regressor"):
             if named[name] is not None:

@@ -12,7 +12,9 @@ from .._utils.arrays import Array
 
 def read_study(variables: Mapping[str, Any], **arguments: Any) -> Study:
     """``Study.read``, which judges the rows by what the regression leaves of them."""
-    return Study.read(variables, regression=_residuals, **arguments)
+    return Study.read(
+        variables, regression=_residuals, takes_censored=True, **arguments
+    )
 
 
 def read_for_screening(

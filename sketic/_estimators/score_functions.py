@@ -125,7 +125,7 @@ def etic_regression(
     ----------
     {table}
     y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        Numbers.
+        Numbers, or :func:`censored` times.
     bandwidth_x, bandwidth_y : float, default=0.25 and 1.0
         Multipliers of the median heuristic, for the columns and for the target.
     rank_by, marginals, blocks, given, groups, sample_weight, nan_policy

@@ -24,7 +24,7 @@ from .._null.asymptotic import pvalue_from_log
 from .._null.multiplicity import corrected
 from .._null.score import score_sample
 from .._residuals.adjusted import adjust
-from .._residuals.coordinates import Coordinates
+from .._residuals.censored import coordinates_of
 from .._residuals.residual_pairs import compared
 from .._screening.scoring import TOL, Scorer, basis_of, resolved
 from .._screening.strategies import STRATEGIES, Selection, Strategy
@@ -126,7 +126,7 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         small since the column was picked for it.
     stability_ : ndarray of shape (n_features,)
         With ``n_resamples``, the share of the halves in which each column is kept.
-    target_type_ : {"classes", "continuous", "mixed"}
+    target_type_ : {"classes", "continuous", "mixed", "censored"}
         How the target was read. If both ways, the way in which the table says most of
         it, which ``explained``, ``direction`` and the strategies use.
     n_iter_ : int
@@ -194,15 +194,15 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         ----------
         {table}
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            Classes or numbers. With several targets a column gets its smallest p-value,
-            times their number.
+            Classes, numbers or :func:`censored` times. With several targets a column
+            gets its smallest p-value, times their number.
         {blocks, given, sample_weight, groups, returns_self}
 
         Notes
         -----
-        With a ``given`` that is not wholly discrete, with weights or with groups, each
-        column has the test of :class:`ConditionalTest`, and the options of ETIC are not
-        used. ``"joint"`` takes only the weights.
+        With a ``given`` that is not wholly discrete, weights, groups or censored
+        times, each column has the test of :class:`ConditionalTest`, and the options of
+        ETIC are not used. ``"joint"`` takes only the weights.
 
         With a pandas time index on which ``y`` is autocorrelated, each column has the
         p-value of :class:`TimeSeriesTest`. See :ref:`selecting_series`.
@@ -222,6 +222,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         workers = Workers(self.n_jobs)
         require_table(X)
         study = self._read(X, y, metadata, "series if timed")
+        if study.is_censored and self.strategy == "joint":
+            raise ValueError(
+                "strategy='joint' cannot take censored times. Use 'conditional'."
+            )
         kept, width = study.table.positions(self.keep, "keep"), study.table.width
         k = (
             None
@@ -294,6 +298,8 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         self.target_type_ = (
             "classes" if classes.all() else "mixed" if classes.any() else "continuous"
         )
+        if target.is_censored:
+            self.target_type_ = "censored"
         ranking, lacking = inverse(order) + 1, n_missing(table)
         names = table.labels or [f"x{column}" for column in range(table.width)]
         is_found = self.pvalues_ <= self.alpha
@@ -392,9 +398,10 @@ class ETICSelector(SelectorMixin, SupervisedEstimator):
         options = Options.of(marginals=marginals, tol=self.tol, max_iter=self.max_iter)
         check_memory(48 * len(table) * len(picked), options.memory_limit, "Lower k")
         table = pool_levels(table)
-        labels = reread_target(labels, self._target_is_class)
+        if not labels.is_censored:
+            labels = reread_target(labels, self._target_is_class)
         if study.needs_regression:
-            sides = [Coordinates(each, study.survey) for each in (table, labels)]
+            sides = [coordinates_of(each, study.survey) for each in (table, labels)]
             return z_score(compared(adjust(basis_of(study), sides)))
         sample = Sample.of((table, labels), options, self._seed, codes, is_within=True)
         return score_sample(sample, Etic, self.n_jobs)

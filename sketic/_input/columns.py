@@ -12,6 +12,7 @@ from .._utils.checks import is_integer
 
 # The first counts as a number and the second as a category, where only one reading can.
 ORDERED, DIGITS = "ordered category", "category or number"
+CENSORED = "censored time"  # two columns, a time and an event, that are one variable
 _MOST_COLUMNS_PER_CHUNK = 2048  # each has a kernel and a table, however short it is
 
 
@@ -51,6 +52,16 @@ class Columns:
         if self.kinds is None:
             return np.zeros(self.width, bool)
         return (self.kinds == ORDERED) | (self.kinds == DIGITS)
+
+    @property
+    def is_censored(self) -> bool:
+        return self.kinds is not None and CENSORED in self.kinds[:1]
+
+    def variables(self) -> list[Columns]:
+        """Each column alone, but a censored time with its event."""
+        return (
+            [self] if self.is_censored else [self.take([c]) for c in range(self.width)]
+        )
 
     def describe(self, column: int) -> str:
         if self.labels is not None and self.labels != [self.name]:

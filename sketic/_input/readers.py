@@ -15,6 +15,11 @@ from .frames import as_frame, column_values, is_categorical, ordered_levels
 from .text import warn_if_respelt
 
 
+def is_censored(data: Any) -> bool:
+    """Whether it has the form that ``censored`` gives, as scikit-survival's targets do."""
+    return isinstance(data, np.ndarray) and len(data.dtype.names or ()) == 2
+
+
 def read_columns(
     data: Any,
     name: str,
@@ -32,7 +37,12 @@ def read_columns(
             f"This requires {name} to be passed, but the target {name} is None."
         )
     if isinstance(data, Columns):
-        return data
+        return _checked_finite(data, allow_gaps, is_ranked)
+    if is_censored(data):
+        raise ValueError(
+            f"{name} holds censored times, which cannot be used here. They can be the y "
+            "of independence_test, ConditionalTest, ETICSelector and etic_regression."
+        )
     data = on_host(data)
     frame = as_frame(data, name)
     if sparse.issparse(data):

@@ -11,12 +11,13 @@ from .._utils.arrays import Array
 from .._utils.checks import check_choice
 from .blocks import block_codes, check_permutable, is_constant_within, read_labels
 from .calendar import time_index
+from .censoring import check_events, read_censored, warn_if_censored
 from .columns import Columns
 from .dependent_rows import check_exchangeable
 from .given import cells_of, read_given
 from .indexes import PANEL_RECIPE, check_same_order, read_panel
 from .missing import NAN_POLICIES, complete_rows
-from .readers import read_beside, read_columns
+from .readers import is_censored, read_beside, read_columns
 from .repeats import warn_if_repeated
 from .survey import Survey
 
@@ -57,6 +58,7 @@ class Study:
         allow_gaps: bool = False,
         is_ranked: bool = False,
         trust_order: bool = False,
+        takes_censored: bool = False,
     ) -> Study:
         """Read the caller's arguments, drop rows without weight, and run every guard.
 
@@ -65,7 +67,8 @@ class Study:
         target that cannot take them as values. ``permute`` is how a test exchanges
         blocks, which a discrete ``given`` then joins. ``is_ranked`` admits infinities,
         and ``trust_order`` only warns of indexes in different orders. ``assume`` and
-        ``regression`` are those of ``check_rows``.
+        ``regression`` are those of ``check_rows``. With ``takes_censored``, the second
+        variable may be censored times.
         """
         check_choice("nan_policy", nan_policy, NAN_POLICIES)
         omits, takes_gaps = nan_policy == "omit", nan_policy != "raise"
@@ -75,7 +78,9 @@ class Study:
         )
         beside = {"allow_gaps": omits if allow_gaps else takes_gaps}
         tables = [
-            read_beside(each, name, first, is_ranked=is_ranked, **beside)
+            read_censored(each, name, first, omits)
+            if takes_censored and is_censored(each)
+            else read_beside(each, name, first, is_ranked=is_ranked, **beside)
             for name, each in others
         ]
         # These are never values: a confounder that is missing cannot be allowed for.
@@ -112,6 +117,9 @@ class Study:
         )
         if isinstance(rows, np.ndarray):
             study = study._with_rows(rows, survey)
+        for target in study.tables[1:] * (assume != "nothing"):
+            check_events(target)
+            warn_if_censored(target)
         if permute is not None and covariates.width:
             study = study._with_cells_as_blocks()
         if permute is not None and study.blocks is not None:
@@ -155,8 +163,12 @@ class Study:
         return self.time.is_unique and not self.time.hasnans
 
     @property
+    def is_censored(self) -> bool:
+        return self.tables[-1].is_censored
+
+    @property
     def needs_regression(self) -> bool:
-        return bool(self.given.width) or not self.survey.is_plain
+        return bool(self.given.width) or not self.survey.is_plain or self.is_censored
 
     @cached_property
     def cells(self) -> Array | None:

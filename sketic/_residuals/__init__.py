@@ -24,6 +24,8 @@ neighbours.py      Each row's nearest rows
 placebo.py         The allowance for what both fits missed
 products.py        S, its covariance and its p-value
 residual_pairs.py  One p-value from all the pairs of views, and the effect size
+risk_sets.py       Martingale residuals, log-rank scores and Cox's regression
+censored.py        A censored target as a side
 series/            The same for two series, at each lag
 =================  =====================================================================
 """

@@ -9,10 +9,12 @@ from .._effect.features import Features
 from .._input.survey import Survey
 from .._utils.arrays import Array
 from .basis import Basis
+from .censored import CensoredTimes
 from .coordinates import Batch, Coordinates
 from .determined import determined_columns
 from .placebo import UNDERSMOOTHING, Placebo
 from .regression import Fit, regress
+from .risk_sets import RiskSets
 from .smoother import Smoother, Term
 
 _N_PASSES, _LEAST_KEPT = 4, 0.2  # a product's two factors are each regressed twice
@@ -41,6 +43,7 @@ class Adjusted:
     leverage: Array  # of each row, or cluster
     modifiers: Array  # (features, n) of Z, with which an effect may reverse
     placebo: Placebo | None
+    risk_sets: RiskSets | None  # if the last side is censored
 
 
 def adjust(
@@ -69,11 +72,13 @@ def adjust(
             each[:, side.untied] /= scales[:, None]
     sizes = list(map(Coordinates.log_sizes, sides, studentised, strict=True))
     spreads, both = _for_views(means, fit.links, sizes)
-    results = []
+    results, risk_sets = [], None
     for side, left, even, logs in zip(sides, errors, studentised, sizes, strict=True):
-        batches = side.batches(
-            side.evened(even, logs, spreads.residuals), both.residuals
-        )
+        if isinstance(side, CensoredTimes):
+            risk_sets, batches = side.fitted(both)
+        else:
+            evened = side.evened(even, logs, spreads.residuals)
+            batches = side.batches(evened, both.residuals)
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     placebo = None
     if has_placebo and all(side.batches for side in results):
@@ -86,7 +91,7 @@ def adjust(
             1 - both.shrinkage(_N_PASSES), _LEAST_KEPT
         )
         survey = replace(survey, weights=weights / weights.mean())
-    return Adjusted(results, survey, both.leverage(), modifiers, placebo)
+    return Adjusted(results, survey, both.leverage(), modifiers, placebo, risk_sets)
 
 
 def _for_views(

@@ -56,19 +56,22 @@ class Batch:
     # Of flags, as (columns, features): the value that each marks, as in ``Features``;
     # infinity for a number of two values, whose flag is its trend.
     levels: Array | None = None
+    shapes: dict[str, list[int]] | None = None  # of each view's features, if censored
 
     def take(self, picked: Array | slice) -> Batch:
         views = {name: view[picked] for name, view in self.views.items()}
         levels = None if self.levels is None else self.levels[picked]
-        return Batch(self.columns[picked], views, levels)
+        return Batch(self.columns[picked], views, levels, self.shapes)
 
     def features(self, name: str) -> Features:
         """One view, with what each of its features shows. Flags have their trend for
         any view that they lack."""
-        view = self.views.get(name, self.views["trend"])
+        view = self.views[name if name in self.views else "trend"]
         count, size, n = view.shape
         levels = np.zeros(count * size) if self.levels is None else self.levels.ravel()
-        if self.levels is not None:
+        if self.shapes is not None:
+            shapes = np.array(self.shapes[name])
+        elif self.levels is not None:
             shapes = np.where(np.isinf(levels), TREND, LEVEL)
         else:
             shapes = np.tile(TREND + (name == "spread") + np.arange(size), count)

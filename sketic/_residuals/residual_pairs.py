@@ -32,6 +32,12 @@ WEIGHTS = {
     ("waves", "trend"): 0.01,
     ("trend", "waves"): 0.01,
     ("fine", "fine"): 0.01,
+    # Against censored times, which have only these views.
+    ("trend", "risk"): 0.62,
+    ("trend", "timing"): 0.12,
+    ("bends", "risk"): 0.13,
+    ("spread", "risk"): 0.05,
+    ("waves", "risk"): 0.08,
 }
 _MOST_ELEMENTS = 2**26  # of one pair's products over all the rows: 256 MB
 
@@ -42,7 +48,7 @@ def single_views(batch: Batch, position: int, modifiers: Array | None) -> Views:
 
 
 def _with_turning(views: Views, modifiers: Array | None) -> Views:
-    if modifiers is None or not len(modifiers):
+    if modifiers is None or not len(modifiers) or "trend" not in views:
         return views
     trend, modifiers = (leading(each, 16) for each in (views["trend"], modifiers))
     return views | {"turning": (trend[:, None] * modifiers).reshape(-1, trend.shape[1])}
@@ -112,7 +118,9 @@ class Comparison:
                 Finding, pairs, [None] * len(pairs), shares(pairs), strict=True
             )
             logs += list(own[:, 0])
-        wanted = list(WEIGHTS)[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
+        is_censored = "risk" in y[0].views
+        wanted = [p for p in WEIGHTS if (p[1] in ("risk", "timing")) == is_censored]
+        wanted = wanted[: max(limits.MOST_TESTS_OF_COLUMNS // count, 1)]
         # The wider side goes in batches, and the other one column at a time.
         way = 1 if counts[0] >= counts[1] else -1
         wide, narrow = (x, y)[::way]
@@ -160,6 +168,8 @@ class Comparison:
 
 def row_products(adjusted: Adjusted, is_rough: bool = False) -> Multiply:
     survey, leverage = adjusted.survey, adjusted.leverage
+    if adjusted.risk_sets is not None and survey.is_plain:
+        return adjusted.risk_sets.products
     return partial(
         Products.of_rows, survey=survey, leverage=leverage, is_rough=is_rough
     )

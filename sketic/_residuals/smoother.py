@@ -86,6 +86,10 @@ class Smoother:
         new.gram = np.vstack([np.hstack([self.gram, products[:old]]), products.T])
         return new
 
+    def features(self) -> Array:
+        """All of them, as (features, rows), less the fixed effects."""
+        return self.survey.weighted(np.vstack(self._parts).T, -0.5).T
+
     def with_variances(self, variances: Array) -> Smoother:
         new = copy(self)
         new.variances, new._root = variances, None
@@ -111,7 +115,7 @@ class Smoother:
         return np.bincount(self.groups, most, len(self.variances)) > _NO_DEGREES
 
     @property
-    def _penalties(self) -> Array:
+    def penalties(self) -> Array:
         least = _LEAST_PENALTY * self.gram.diagonal()
         return np.maximum(1 / self.variances[self.groups], least)
 
@@ -119,13 +123,13 @@ class Smoother:
     def root(self) -> Array:
         """``root.T @ root`` is the inverse of the penalised Gram matrix."""
         if self._root is None:
-            self._root = inverse_cholesky(self.gram, self._penalties)
+            self._root = inverse_cholesky(self.gram, self.penalties)
         return self._root
 
     @property
     def feature_degrees(self) -> Array:
         """Each feature's degrees of freedom, between 0 and 1."""
-        return (1 - self._penalties * np.vecdot(self.root.T, self.root.T)).clip(0)
+        return (1 - self.penalties * np.vecdot(self.root.T, self.root.T)).clip(0)
 
     @property
     def degrees(self) -> Array:
@@ -188,7 +192,7 @@ class Smoother:
             n_free -= shared * max(taken - self.effects.n_levels, 0)
         starts, counts = self._starts, [side.shape[1] for side in sides]
         for _ in range(n_steps):
-            root, penalties, degrees = new.root, new._penalties, new.feature_degrees
+            root, penalties, degrees = new.root, new.penalties, new.feature_degrees
             slopes = root.T @ (root @ products)
             errors = totals - (slopes * (products + penalties[:, None] * slopes)).sum(0)
             noise = np.maximum(errors, 1e-7 * totals) * of_weights

@@ -43,6 +43,12 @@ class Reading(NamedTuple):
 
 def target_readings(y: Columns, target: str, instead: str) -> list[Reading]:
     """For each column in turn, the likelier reading first."""
+    if y.is_censored:
+        if target == "classes":
+            raise ValueError(
+                f"{y.name} holds censored times, not classes. Use {instead}."
+            )
+        return [Reading(0, y, 1.0)]
     read, readings = read_target(y, target, instead), []
     for owner in range(y.width):
         values = y.take([owner]).dense()

@@ -13,11 +13,13 @@ from .._input.columns import Columns
 from .._input.survey import Survey
 from .._residuals.adjusted import Adjusted, Side, adjust
 from .._residuals.basis import Basis
+from .._residuals.censored import coordinates_of
 from .._residuals.coordinates import Batch, Coordinates
 from .._residuals.placebo import Placebo, warn_shared_pattern
 from .._residuals.products import Multiply, combined
 from .._residuals.regression import Fit, regress
 from .._residuals.residual_pairs import (
+    WEIGHTS,
     Views,
     compare,
     row_products,
@@ -41,6 +43,7 @@ _PAIRS = [
     ("bends", "trend"),
     ("trend", "bends"),
     ("waves", "trend"),
+    *(pair for pair in WEIGHTS if pair[1] in ("risk", "timing")),
 ]
 _COLUMNS_PER_FIT = 256  # at least, as far as memory allows: each chunk retunes the fit
 _FIRST_CONTENDERS = 3  # that get a close p-value; each round then doubles them
@@ -58,7 +61,7 @@ def screen_residuals(
     has_placebo: bool = True,
     will_describe: bool = False,
 ) -> Evidence:
-    """``target`` is one column. With a ``level``, only the column that is best by
+    """``target`` is one variable. With a ``level``, only the column that is best by
     ``merits`` is sure to have a valid p-value: the others' may be too small.
     ``fit`` and ``has_placebo`` are those of ``adjust``, and ``will_describe`` adds
     effect sizes and directions."""
@@ -76,7 +79,7 @@ def screen_residuals(
         # The terms are sought once, on columns from all over the table.
         some = table.take(range(0, table.width, len(tasks)))
         fit = regress(
-            basis, [Coordinates(each, basis.survey) for each in (some, target)]
+            basis, [coordinates_of(each, basis.survey) for each in (some, target)]
         )
     regression = partial(adjust, basis, fit=fit, has_placebo=has_placebo)
     shared = target, basis.survey, regression, level, will_describe
@@ -105,7 +108,7 @@ def _screen_chunk(
     will_describe: bool,
 ) -> tuple[Evidence, Array]:
     """The evidence, and the columns in which a shared pattern may hide an effect."""
-    sides = [Coordinates(each, survey) for each in (table, target)]
+    sides = [coordinates_of(each, survey) for each in (table, target)]
     adjusted = regression(sides)
     evidence, is_doubtful = Evidence.blank(table.width), np.zeros(table.width, bool)
     evidence.varies[sides[0].owners] = True
@@ -210,7 +213,7 @@ def _explained_shares(
 ) -> tuple[Array, float]:
     """The share of what is left of the target that each column explains, and how many
     features the target is worth."""
-    target = y["trend"]
+    target = y["effect" if "risk" in y else "trend"]
     if "spread" in y:
         target = np.vstack([target, y["spread"] * np.float32(_SPREAD_SHARE**0.5)])
     weighted, n = survey.weighted(target.T, 1), survey.n

@@ -70,7 +70,8 @@ class Scorer:
         if self.ranks_by_etic and (study.blocks is not None or study.needs_regression):
             raise ValueError(
                 "rank_by='etic' ranks by plain ETIC, which cannot allow for blocks, "
-                "given, groups or sample_weight. Use rank_by='evidence' with those."
+                "given, groups, sample_weight or censored times. Use "
+                "rank_by='evidence' with those."
             )
         readings = target_readings(study.target, self.target, self.instead)
         as_rows, target = self._of_rows(study, readings)
@@ -149,6 +150,8 @@ class Scorer:
             chi_squares=evidence.chi_squares[counted].max(axis=0),
             varies=evidence.varies.max(axis=0),
         )
+        if study.is_censored:
+            return result, study.target
         read = [readings[place].column for place in main]
         values = np.asfortranarray(np.hstack([column.values for column in read]))
         is_class = np.hstack([column.categorical for column in read])

@@ -14,7 +14,7 @@ import numpy as np
 from .._etic.batches import sorted_rows
 from .._input.columns import Columns
 from .._input.study import Study
-from .._residuals.coordinates import Coordinates
+from .._residuals.censored import coordinates_of
 from .._residuals.regression import regress
 from .._utils import limits
 from .._utils.arrays import Array, inverse
@@ -102,13 +102,13 @@ class Stepwise:
     ) -> tuple[Array, Array]:
         """Log p-values and scores; against several targets, each column's best."""
         table, basis = study.table.take(columns), basis_of(study, given)
-        count = self.target.width
+        count = len(targets := study.target.variables())
         level = self._level if count == 1 else None  # else no one column leads in all
         # A column that shares a pattern with y which the fit on those chosen missed
         # helps to predict y. Only a pattern of the user's ``given`` must not count.
         has_placebo, results = bool(self.study.given.width), []
-        for target in (study.target.take([owner]) for owner in range(count)):
-            fit = regress(basis, [Coordinates(target, basis.survey)], is_quick=True)
+        for target in targets:
+            fit = regress(basis, [coordinates_of(target, basis.survey)], is_quick=True)
             plan = basis, self.workers, level, fit, has_placebo
             results.append(screen_residuals(table, target, *plan))
         logs = np.min([each.log_pvalues for each in results], axis=0) + np.log(count)

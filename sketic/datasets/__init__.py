@@ -1,6 +1,12 @@
 """Real tables to try things on, and simulated pairs of variables."""
 
-from ._real import load_auto_mpg, load_chickenpox, load_penguins, load_sachs
+from ._real import (
+    load_auto_mpg,
+    load_chickenpox,
+    load_heart_failure,
+    load_penguins,
+    load_sachs,
+)
 from ._simulated import (
     make_checkerboard,
     make_circle,
@@ -18,6 +24,7 @@ from ._simulated import (
 __all__ = [
     "load_auto_mpg",
     "load_chickenpox",
+    "load_heart_failure",
     "load_penguins",
     "load_sachs",
     "make_checkerboard",

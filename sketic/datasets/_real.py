@@ -1,4 +1,4 @@
-"""Four small public tables, which come with the package."""
+"""Five small public tables, which come with the package."""
 
 import csv
 import inspect
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._input.censoring import censored
 from .._utils.arrays import Array
 from .._utils.docs import documented
 
@@ -25,9 +26,12 @@ def _parsed(cells: list[str]) -> Array:
     return np.array([cell or "nan" for cell in cells], float)
 
 
-def _load(loader: Callable, target: str | None, as_frame: bool) -> Bunch:
+def _load(
+    loader: Callable, target: str | None, as_frame: bool, others: tuple = ()
+) -> Bunch:
+    """``others`` names any more columns that are not features."""
     columns = _read(loader.__name__.removeprefix("load_"))
-    names = [name for name in columns if name != target]
+    names = [name for name in columns if name not in (target, *others)]
     bunch = Bunch(feature_names=names, frame=None, DESCR=inspect.getdoc(loader))
     table: Any = columns
     if as_frame:
@@ -92,6 +96,37 @@ def load_auto_mpg(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     (392, 7)
     """
     bunch = _load(load_auto_mpg, "mpg", as_frame)
+    return (bunch.data, bunch.target) if return_X_y else bunch
+
+
+@documented
+def load_heart_failure(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """Eleven facts about 299 patients with heart failure; the target is their survival.
+
+    The target is :func:`~sketic.censored`, and has the days of follow-up. 96 patients
+    died. The rows are in the order of those days, so shuffle them in any search.
+
+    Parameters
+    ----------
+    {return_X_y, as_frame, returns_bunch}
+
+    References
+    ----------
+    T. Ahmad, A. Munir, S. Bhatti, M. Aftab and M. Raza (2017). Published by D. Chicco
+    and G. Jurman (2020) as Heart Failure Clinical Records, UCI Machine Learning
+    Repository; under `CC BY 4.0 <https://creativecommons.org/licenses/by/4.0/>`_. This
+    copy is from KadirOrcunAltunel/HeartFailureAnalysis, with the names in lower case.
+
+    Examples
+    --------
+    >>> from sketic.datasets import load_heart_failure
+    >>> X, y = load_heart_failure(return_X_y=True)
+    >>> X.shape, int(y["event"].sum())
+    ((299, 11), 96)
+    """
+    outcomes = "time", "death_event"
+    bunch = _load(load_heart_failure, None, as_frame, outcomes)
+    bunch.target = censored(*map(_read("heart_failure").get, outcomes))
     return (bunch.data, bunch.target) if return_X_y else bunch
 
 
