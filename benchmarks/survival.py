@@ -136,7 +136,9 @@ def speed(seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", default=["level", "given", "power", "speed"])
+    parser.add_argument(
+        "--parts", nargs="+", default=["level", "given", "power", "speed"]
+    )
     parser.add_argument("--studies", type=int, default=4000)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()

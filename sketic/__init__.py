@@ -6,8 +6,8 @@ from ._estimators.conditional import ConditionalTest
 from ._estimators.functions import (
     etic_test,
     independence_test,
-    ksample_test,
 )
+from ._estimators.ksample import ksample_test
 from ._estimators.matrix import pairwise_etic
 from ._estimators.mutual import MutualIndependenceTest
 from ._estimators.power import power_curve

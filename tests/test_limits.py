@@ -26,6 +26,7 @@ from sketic import (
     etic_classif,
     etic_regression,
     hsic,
+    ksample_test,
 )
 from sketic._etic import sample as sample_module
 from sketic._etic.solver import iteration
@@ -300,6 +301,18 @@ def test_large_sample_null(on_both_sides, n_blocks, rng):
     )
     assert part.critical_value == pytest.approx(whole.critical_value, abs=0.7)
     assert part.pvalue == pytest.approx(whole.pvalue, abs=0.15)
+
+
+@covers("MOST_CELLS_TO_COMPARE_TOGETHER")
+def test_samples_compared_on_part_of_their_rows(on_both_sides, rng):
+    first, second = rng.normal(size=(2, 2300, 2))
+    second[:, 1] += 0.2
+    compare = partial(ksample_test, first, second, n_permutations=19, random_state=0)
+    part, whole = on_both_sides(compare)
+    assert (part.test.result_.n_samples, whole.test.result_.n_samples) == (4000, 4600)
+    assert part.n_samples == 4600 and "on 4,000 rows" in part.summary()
+    assert max(part.pvalue, whole.pvalue) < 1e-4
+    assert_allclose(part.by_column["pvalue"], whole.by_column["pvalue"])
 
 
 @covers("FEWEST_ROWS_FOR_A_STEP")

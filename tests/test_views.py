@@ -376,7 +376,7 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
     # Alone, each sample would code its two levels as 0 and 1.
     assert ksample_test(["a", "b"] * 15, pd.Series(["b", "c"] * 15)).pvalue <= 0.001
     frames = [pd.DataFrame({"size": values[:, 0], "kind": kind}) for kind in "ab"]
-    assert "where kind is" in ksample_test(*frames).finding
+    assert ksample_test(*frames).finding.startswith("kind: ")
     named = (
         pd.Series(values[:, 0], name="before"),
         pd.Series(values[:, 1], name="after"),
@@ -392,8 +392,11 @@ def test_ksample_test_reads_levels_and_containers_alike(rng):
             [np.ones((3, 2)), np.ones((3, 1))],
             "sample 2 must have the columns of sample 1",
         ),
-        ([pd.DataFrame({name: [1, 2]}) for name in "ab"], r"\['a'\]; got \['b'\]"),
-        ([[1, 2], ["a", "b"]], "both hold numbers, or both categories"),
+        (
+            [pd.DataFrame({name: [1, 2]}) for name in "ab"],
+            "'a' is only in sample 1; 'b' is only",
+        ),
+        ([[1, 2], ["a", "b"]], "numbers in sample 1, but categories in sample 2"),
     ],
 )
 def test_ksample_test_names_what_does_not_match(samples, message):

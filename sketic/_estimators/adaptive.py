@@ -160,7 +160,7 @@ class AdaptiveTest(PairedTest):
     def _conditional(
         self, y: Any, given: Any = None, groups: Any = None, **_: Any
     ) -> ConditionalTest | None:
-        """The test that the views give way to, with ``given``, ``groups`` or a censored y."""
+        """The views give way to it with ``given``, ``groups`` or censored times."""
         is_plain = given is None and groups is None and not is_censored(y)
         if is_plain or self._given_tests() or self.permute != "within":
             return None

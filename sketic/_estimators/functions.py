@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from .._input.options import Metric
-from .._input.readers import is_censored, stacked
+from .._input.readers import is_censored
 from .._utils.checks import Seed
 from .._utils.docs import documented
 from .._utils.progress import Verbose
@@ -87,53 +87,6 @@ def independence_test(
                 )
         return _run(AdaptiveTest, named, x, y, *design)
     return _run(ConditionalTest, named, x, y, *design, "sample_weight")
-
-
-@documented
-def ksample_test(
-    *samples: Any,
-    nan_policy: str = "value",
-    null: str = "auto",
-    n_permutations: int = 999,
-    early_stopping: bool | str = "auto",
-    alpha: float = 0.05,
-    tests: Any = None,
-    param_grid: Any = None,
-    random_state: Seed = None,
-    n_jobs: int | None = None,
-    verbose: Verbose = "auto",
-) -> ETICResult:
-    """Test whether two or more samples come from one distribution.
-
-    It runs :class:`AdaptiveTest` on the stacked rows (``X``) against the number of
-    their sample (``y``), which counts from 1.
-
-    Parameters
-    ----------
-    *samples : array-like, Series or DataFrame
-        One for each group, with the same columns and any number of rows.
-    nan_policy : {"value", "omit", "raise"}, default="value"
-        By default a missing value is a value of its own, so samples that lack different
-        shares differ. ``"omit"`` tests the rows that are complete.
-    null, n_permutations, early_stopping, alpha, tests, param_grid
-        As in :class:`AdaptiveTest`.
-    {random_state, workers}
-
-    Returns
-    -------
-    ETICResult
-        With ``statistic`` and ``pvalue``, as in SciPy.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sketic import ksample_test
-    >>> rng = np.random.default_rng(0)
-    >>> narrow, wide = rng.normal(0, 1, 80), rng.normal(0, 3, 50)
-    >>> ksample_test(narrow, wide, random_state=0).pvalue < 0.001
-    True
-    """
-    return _run(AdaptiveTest, locals(), *stacked(samples, nan_policy != "raise"))
 
 
 @documented

@@ -71,6 +71,7 @@ class ETICResult:
     _remark: str = ""
     _details: tuple[tuple[str, str], ...] = ()  # more lines of the summary
     _results: dict[str, Any] | None = None
+    _by_column: dict[str, Any] | None = None
     _effect: Effect = _UNKNOWN
 
     @classmethod
@@ -115,6 +116,11 @@ class ETICResult:
     def results(self) -> dict[str, Any] | None:
         """A copy of the test's ``results_``, if it has that table."""
         return deepcopy(self._results)
+
+    @property
+    def by_column(self) -> dict[str, Any] | None:
+        """From :func:`ksample_test`, a copy of its table of the columns."""
+        return deepcopy(self._by_column)
 
     def confidence_interval(
         self, confidence_level: float = 0.95

@@ -42,8 +42,8 @@ def censored(time: Any, event: Any) -> Array:
     for each in (times, flags):
         if each.width != 1 or each.categorical[0]:
             raise ValueError(
-                f"{each.name} must be one column of numbers. Pass the times, and a flag "
-                "that is true where the event was seen, such as status == 'dead'."
+                f"{each.name} must be one column of numbers. Pass the times, and a "
+                "flag that is true where the event was seen, such as status == 'dead'."
             )
     durations, marks = times.dense()[:, 0], flags.dense()[:, 0]
     if (durations < 0).any():
@@ -53,9 +53,9 @@ def censored(time: Any, event: Any) -> Array:
         )
     if len(others := np.setdiff1d(marks[~np.isnan(marks)], (0, 1))):
         raise ValueError(
-            f"event must be 1 where the event was seen and 0 where the time is censored,"
-            f" but it holds {others[-1]:g}. Pass a comparison, such as status == 2; and "
-            "check that time comes first."
+            "event must be 1 where the event was seen and 0 where the time is "
+            f"censored, but it holds {others[-1]:g}. Pass a comparison, such as "
+            "status == 2; and check that time comes first."
         )
     target = np.empty(len(marks), [("event", bool), ("time", float)])
     target["event"] = marks == 1
@@ -77,8 +77,8 @@ def read_censored(data: Any, name: str, table: Columns, allow_gaps: bool) -> Col
 def check_events(target: Columns) -> None:
     if target.is_censored and not target.values[:, 1].any():
         raise ValueError(
-            f"{target.name} has no events: every time is censored, which says nothing of "
-            "the risk. Check that the flag is true where the event was seen."
+            f"{target.name} has no events: every time is censored, which says nothing "
+            "of the risk. Check that the flag is true where the event was seen."
         )
 
 
@@ -89,7 +89,7 @@ def warn_if_censored(target: Columns) -> None:
     event, time = sorted((np.unique(c[c == c]) for c in target.dense().T), key=len)
     if event.tolist() in ([0, 1], [1, 2]) and len(time) > 2 and time[0] >= 0:
         warn(
-            f"{target.name} has two columns that look like a time and an event flag. As "
-            "they are, whatever affects only the censoring counts as a link. If they are "
-            "censored times, pass sketic.censored(time, event)."
+            f"{target.name} has two columns that look like a time and an event flag. "
+            "As they are, whatever affects only the censoring counts as a link. If "
+            "they are censored times, pass sketic.censored(time, event)."
         )

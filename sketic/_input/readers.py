@@ -1,7 +1,6 @@
 """Turn whatever users hold into checked columns, once."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,10 @@ from .._utils.device import on_host
 from .cells import Cells, check_real, fits_float64, read_cells
 from .columns import DIGITS, ORDERED, Columns
 from .frames import as_frame, column_values, is_categorical, ordered_levels
-from .text import warn_if_respelt
 
 
 def is_censored(data: Any) -> bool:
-    """Whether it has the form that ``censored`` gives, as scikit-survival's targets do."""
+    """Whether it has the form of ``censored`` and of scikit-survival's targets."""
     return isinstance(data, np.ndarray) and len(data.dtype.names or ()) == 2
 
 
@@ -40,8 +38,8 @@ def read_columns(
         return _checked_finite(data, allow_gaps, is_ranked)
     if is_censored(data):
         raise ValueError(
-            f"{name} holds censored times, which cannot be used here. They can be the y "
-            "of independence_test, ConditionalTest, ETICSelector and etic_regression."
+            f"{name} holds censored times, which cannot be used here. They can be the "
+            "y of independence_test, ConditionalTest, ETICSelector and etic_regression."
         )
     data = on_host(data)
     frame = as_frame(data, name)
@@ -78,70 +76,6 @@ def read_beside(
             "Pass one row per sample in each."
         )
     return columns
-
-
-def stacked(samples: tuple[Any, ...], allow_gaps: bool) -> tuple[Any, Columns]:
-    """The rows of some samples in one container, and each row's sample as a label."""
-    if len(samples) < 2:
-        raise ValueError(
-            f"Comparing needs at least 2 samples; got {len(samples)}. Pass each as its "
-            "own argument, or unpack a list with *."
-        )
-    names = [f"sample {number}" for number in range(1, len(samples) + 1)]
-    read = partial(read_columns, allow_gaps=allow_gaps)
-    tables = list(map(read, samples, names, strict=True))
-    if len({str(table.labels) for table in tables}) > 1:
-        # A Series may be named after its sample.
-        tables = [
-            table
-            if hasattr(as_frame(sample), "columns")
-            else replace(table, labels=None)
-            for table, sample in zip(tables, samples, strict=True)
-        ]
-    for table in tables[1:]:
-        first = tables[0]
-        is_named = first.labels and table.labels
-        if table.width != first.width or (is_named and table.labels != first.labels):
-            raise ValueError(
-                f"{table.name} must have the columns of {first.name}, in their order: "
-                f"{first.labels or first.width}; got {table.labels or table.width}."
-            )
-        differs = table.categorical != first.categorical
-        # A column of nothing but missing values has no type.
-        for each in (table, first) if differs.any() else ():
-            differs &= ~np.isnan(each.dense()).all(axis=0)
-        if differs.any():
-            raise ValueError(
-                f"{table.describe(int(differs.argmax()))} and the same column of "
-                f"{first.name} must both hold numbers, or both categories."
-            )
-    codes = np.arange(len(tables)).repeat(list(map(len, tables)))
-    groups = Columns.of_codes(codes, "the sample", list(range(1, len(tables) + 1)))
-    if all(sparse.issparse(table.values) for table in tables):
-        return sparse.vstack([table.values for table in tables]), groups
-    values = np.vstack([table.dense() for table in tables])
-    # Each sample has coded its levels alone, so they are read again together.
-    categorical = np.any([table.categorical for table in tables], axis=0)
-    levels = list(tables[0].levels or [None] * len(categorical))
-    for column in np.flatnonzero(
-        np.any([t.categorical | t.dual for t in tables], 0)
-    ).tolist():
-        cells = [_cells(sample, column) for sample in samples]
-        codes, _, labels = read_cells(np.concatenate(cells, dtype=object), True, "X")
-        warn_if_respelt(cells, replace(tables[0], name="the samples").describe(column))
-        both = np.nan_to_num(np.column_stack([codes, values[:, column]]), nan=-1)
-        n_levels = (len(np.unique(each, axis=0)) for each in (both, *both.T))
-        # An order stands only if all the samples agree on it.
-        if categorical[column] or len(set(n_levels)) > 1:
-            values[:, column], categorical[column], levels[column] = codes, True, labels
-    return Columns(values, categorical, "X", tables[0].labels, None, levels), groups
-
-
-def _cells(data: Any, column: int) -> Array:
-    if hasattr(frame := as_frame(data), "columns"):
-        return column_values(frame[:, column])
-    values = as_array(data, "X")
-    return values.reshape(len(values), -1)[:, column]
 
 
 def as_array(data: Any, name: str) -> Array:

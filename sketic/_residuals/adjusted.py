@@ -57,6 +57,9 @@ def adjust(
     that were found for other columns, if they are to serve these too."""
     for side, offset in zip(sides, offsets or [], strict=False):
         side.subtract(offset)
+    if basis.is_empty and basis.survey.weights is None:
+        for side in sides:
+            side.keep_own_ranks()
     unfitted = [side for side in sides if fit or not side.guides_itself]
     fit, survey = fit or regress(basis, sides, may_rescale=not offsets), basis.survey
     for side in [] if offsets else unfitted:
@@ -79,6 +82,8 @@ def adjust(
         else:
             evened = side.evened(even, logs, spreads.residuals)
             batches = side.batches(evened, both.residuals)
+            if isinstance(sides[-1], CensoredTimes):
+                batches = [side.with_values(each, both.residuals) for each in batches]
         results.append(Side.of(batches, determined_columns(basis, side, left), left))
     placebo = None
     if has_placebo and all(side.batches for side in results):

@@ -90,6 +90,11 @@ class Basis:
         most = np.clip(_MOST_ADDED_CELLS / self.n, *_ADDED_FEATURES)
         self.most_features = int(count + min(room, most))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to allow for."""
+        return not (len(self.smoother.groups) or self.smoother.effects.categories)
+
     def with_category(self, codes: Array) -> Basis:
         given = self._given.beside(Columns.of_codes(codes))
         return Basis(given, self.survey, self._blocks, self._memory_limit)

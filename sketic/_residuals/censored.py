@@ -20,7 +20,7 @@ from .risk_sets import RiskSets
 from .smoother import Smoother
 
 # In the effect size and the share explained, as a number's spread is to its trend.
-_HEIGHTS = np.float32([[1], [0.5], [0.25]])
+_HEIGHTS = np.float32([[1], [0.5], [0.5]])
 # A log hazard ratio is seldom over 1 for each standard deviation. With few events this
 # keeps the regression from fitting them all.
 _LEAST_PENALTY = 1.0
@@ -35,7 +35,7 @@ class CensoredTimes(Coordinates):
         super().__init__(Columns.of_numbers(guide), survey)
         # Only on its own scale does it have a mean of 0 whatever the censoring.
         self.targets = survey.standardised(guide)[:, self.numeric]
-        self.is_tied[:] = True
+        self.keep_own_ranks()
 
     def _risk_sets(self, strata: Array, survey: Survey) -> RiskSets:
         return RiskSets(self._time, self._event, strata, survey)

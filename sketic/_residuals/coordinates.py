@@ -7,6 +7,7 @@ shape    Those, and two waves along the residual's ranks
 fine     Those, and four more waves
 bends    Three waves along the ranks of the column itself
 waves    Eight such waves
+values   The winsorised values, as in Cox's test; only against censored times
 effect   The effect size's features of the residual's ranks
 =======  =============================================================================
 
@@ -15,7 +16,7 @@ would be a function of Z. Every view is regressed once more.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -129,6 +130,10 @@ class Coordinates:
     @property
     def untied(self) -> Array:
         return np.flatnonzero(~self.is_tied)
+
+    def keep_own_ranks(self) -> None:
+        """For every column, as for those with many ties."""
+        self.is_tied[:] = True
 
     def as_given(self) -> Array:
         """The targets in the user's units, for the user's regressor."""
@@ -244,6 +249,15 @@ class Coordinates:
             levels = self._levels[is_flag][picked].reshape(-1, size)
             batches.append(Batch(owners[picked[::size]], views, levels))
         return batches
+
+    def with_values(self, batch: Batch, residuals: Residuals) -> Batch:
+        """The batch with one more view, if it is of numbers."""
+        if batch.levels is not None:
+            return batch
+        picked = np.searchsorted(self.numeric, batch.columns)
+        values = self.survey.standardised(tamed(self.values[:, picked]))
+        view = self._whitened(residuals(values.astype(np.float32)).T[:, None])
+        return replace(batch, views=batch.views | {"values": view})
 
     def _heights(self) -> Array:
         """What takes each target that is a flag to the effect size's scale."""

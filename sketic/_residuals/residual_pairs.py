@@ -33,11 +33,12 @@ WEIGHTS = {
     ("trend", "waves"): 0.01,
     ("fine", "fine"): 0.01,
     # Against censored times, which have only these views.
-    ("trend", "risk"): 0.62,
-    ("trend", "timing"): 0.12,
-    ("bends", "risk"): 0.13,
-    ("spread", "risk"): 0.05,
-    ("waves", "risk"): 0.08,
+    ("trend", "risk"): 0.41,
+    ("values", "risk"): 0.31,
+    ("trend", "timing"): 0.09,
+    ("bends", "risk"): 0.09,
+    ("spread", "risk"): 0.04,
+    ("waves", "risk"): 0.06,
 }
 _MOST_ELEMENTS = 2**26  # of one pair's products over all the rows: 256 MB
 

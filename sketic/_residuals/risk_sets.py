@@ -22,7 +22,9 @@ from .._utils.arrays import Array
 from .._views.shapes import cosines
 from .products import Products, with_diagonal
 
-_N_TIME_WAVES = 2  # early against late, and the middle against both
+# Of the waves over time: early against late, and the middle against both. The second is
+# the rarer, and at full height would cost crossing hazards 0.06 of power.
+_WAVE_HEIGHTS = np.array([[1.0], [0.6]])
 _MOST_NEWTON_STEPS, _LONGEST_STEP = 12, 3.0  # the latter in any row's log risk
 _SETTLED = 1e-3  # twice the gain in log-likelihood that a step promises
 # A third would be the first term of Cramér's series. A half also holds the level at
@@ -46,7 +48,7 @@ class RiskSets:
         self._stops, counts = stops[counts > 0], counts[counts > 0]
         firsts = np.append(0, np.bincount(strata).cumsum())
         self._starts = firsts[strata[order][self._stops - 1]]
-        # The risk sets that each row is in are a run too, and start with its own time's.
+        # The risk sets that each row is in are a run too, from its own time's.
         self._first_set, self._last_set = np.empty((2, survey.n), np.intp)
         self._first_set[order] = np.searchsorted(
             self._stops, np.arange(survey.n), "right"
@@ -60,20 +62,20 @@ class RiskSets:
         self._tie_factors = (sizes - counts) / np.maximum(sizes - 1, 1)
         # The weights φ: 1, and cosines of the events' ranks. Residuals then have a
         # variance of about 1.
-        waves = np.ones((1 + _N_TIME_WAVES, len(counts)))
+        waves = np.ones((1 + len(_WAVE_HEIGHTS), len(counts)))
         if len(counts):
             places = ranks(time[self.is_event, None])[:, 0]
-            waves[1:, own_sets] = cosines(places, _N_TIME_WAVES)
+            waves[1:, own_sets] = _WAVE_HEIGHTS * cosines(places, len(_WAVE_HEIGHTS))
         self._waves = waves / np.sqrt(max(self.is_event.mean(), 1 / survey.n))
 
     def _sums(self, values: Array) -> Array:
         """Over each risk set, of r times some (..., rows) values."""
         factors = self.survey.weighted(self.risks, 1)[self._order]
         totals = np.zeros((*values.shape[:-1], self.survey.n + 1))
-        np.multiply(values[..., self._order], factors, out=totals[..., 1:])
+        np.multiply(values.take(self._order, axis=-1), factors, out=totals[..., 1:])
         np.cumsum(totals, axis=-1, out=totals)
-        sums = totals[..., self._stops]
-        return sums - totals[..., self._starts] if self._starts.any() else sums
+        sums = totals.take(self._stops, axis=-1)
+        return sums - totals.take(self._starts, axis=-1) if self._starts.any() else sums
 
     def _exposures(self, by_set: Array) -> Array:
         """For each row, r_i Σ g(t) / R(t) over its risk sets, for (..., sets) g."""

@@ -32,6 +32,7 @@ MOST_SITES_FOR_EXACT_NORM = 2000  # a side against itself is cubic in them
 MOST_ROWS_FOR_REDUNDANCY = 5000  # it only weighs scores, so two digits are enough
 MOST_CANDIDATES_FOR_REDUNDANCY = 1000  # each step compares one column with them all
 FEWEST_ROWS_FOR_A_STEP = 2000  # of the conditional strategy; fewer save little time
+MOST_CELLS_TO_COMPARE_TOGETHER = 2e5  # of samples; each column alone takes all its rows
 MOST_ROWS_PER_BATCH = 2048  # of the joint strategy, whose kernels are dense
 MOST_ROWS_PER_ROUND = 20_000  # of the joint strategy: it bounds a round's time
 MOST_SITES_FOR_EXACT_NEIGHBORS = 512  # more are split, and each half searched alone

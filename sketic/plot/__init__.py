@@ -5,6 +5,7 @@ and ``plot`` draws them again without computing anything.
 """
 
 from ._bandwidth import BandwidthDisplay
+from ._changes import ColumnChangesDisplay
 from ._features import FeatureScoresDisplay
 from ._lags import LagProfileDisplay
 from ._local import LocalDependenceDisplay
@@ -14,6 +15,7 @@ from ._power import PowerCurveDisplay
 
 __all__ = [
     "BandwidthDisplay",
+    "ColumnChangesDisplay",
     "DependenceMatrixDisplay",
     "FeatureScoresDisplay",
     "LagProfileDisplay",
