@@ -41,7 +41,9 @@ def plant(change, first, second, rng):
     """In the second table, at a size that falls with the rows. Returns the column."""
     numbers = [c for c in second.select_dtypes("number") if second[c].nunique() > 15]
     texts = [
-        c for c in second.select_dtypes(exclude="number") if second[c].nunique() < 50
+        c
+        for c in second.select_dtypes(exclude=["number", bool])
+        if second[c].nunique() < 50
     ]
     if not numbers or (change == "new level" and not texts):
         return None

@@ -33,8 +33,9 @@ from .._utils.arrays import Array
 from .._views.shapes import tamed
 from .evidence import Evidence
 
-# Of a column's level: for itself, its missing values, and its one value.
-_SHARES = np.array([[0.65], [0.1], [0.25]])
+# Of a column's level: for itself, its missing values and its one value; if it is a
+# number, and if it is a category, whose rare levels the kernel hardly sees.
+_SHARES = np.array([[0.65, 0.4], [0.1, 0.1], [0.25, 0.5]])
 _FEWEST_ROWS_OF_A_VALUE = 8  # fewer, all in one of two samples, have a chance of 0.016
 _SHARE_OF_THE_ENDS = 0.5  # among a number's values: codes such as -999 lie at its ends
 _LEAST_SHARE_OF_A_LEVEL = (
@@ -94,8 +95,9 @@ class Changes:
             if is_clearest or theirs.explained[place] > explained[column]:
                 words[column] = each.words.format(theirs.directions[place])
                 explained[column] = theirs.explained[place]
-        shares = _SHARES * np.isfinite(logs)
-        logs = (logs - np.log(_SHARES / shares.sum(axis=0))).min(axis=0).clip(max=0)
+        shares = _SHARES[:, table.categorical.astype(int)]
+        shares /= (shares * np.isfinite(logs)).sum(axis=0)
+        logs = (logs - np.log(shares)).min(axis=0).clip(max=0)
         logs = np.maximum(logs, _log_pvalue_of_size(own.effect_sizes, min_effect, n))
         qvalues = corrected(pvalues := pvalue_from_log(logs), "fdr")
         by_column = {
@@ -189,7 +191,9 @@ def _oddest_value(samples: Samples, column: int) -> _Derived | None:
     cells = np.array(counts)
     expected = np.outer(sizes, cells.sum(axis=0)) / sum(sizes)
     deviances = xlogy(cells, cells / expected.clip(1e-9)).sum(axis=0)
-    shares = np.full(len(deviances), 1 / len(deviances))
+    # The column itself shows a change in a common value, so rare ones get more.
+    shares = cells.sum(axis=0).clip(_FEWEST_ROWS_OF_A_VALUE) ** -0.5
+    shares /= shares.sum()
     if not is_category and (is_end := np.isin(candidates, distinct[[0, -1]])).any():
         shares += _SHARE_OF_THE_ENDS * (is_end / is_end.sum() - shares)
     best = int((deviances + np.log(shares)).argmax())
