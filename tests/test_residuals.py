@@ -144,8 +144,9 @@ def test_the_p_value_is_that_of_a_plain_computation(slope, rng):
         )
         second["turning"] = second["trend"] * adjusted.modifiers
         rest = adjusted.leverage, adjusted.placebo, rng
-        pvalues = [plain_pvalue(first[a], second[b], *rest) for a, b in WEIGHTS]
-        cauchy = stats.cauchy.isf(np.clip(pvalues, 0, 0.99)) @ list(WEIGHTS.values())
+        weights = {pair: WEIGHTS[pair] for pair in WEIGHTS if pair[1] in second}
+        pvalues = [plain_pvalue(first[a], second[b], *rest) for a, b in weights]
+        cauchy = stats.cauchy.isf(np.clip(pvalues, 0, 0.99)) @ list(weights.values())
         assert pvalue == pytest.approx(stats.cauchy.sf(cauchy), rel=0.15)
         compared += 1
 

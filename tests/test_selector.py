@@ -96,7 +96,7 @@ def test_wide_categories_keep_their_frequent_levels():
         ((np.arange(200) % 40).astype(str), "classes"),
         (np.arange(200) % 90 * 1000, "continuous"),
         (np.arange(200) % 3 / 2, "continuous"),
-        (np.column_stack([np.arange(200), np.arange(200) % 2]), "mixed"),
+        (np.column_stack([np.arange(200), np.arange(200) % 3]), "mixed"),
     ],
 )
 def test_target_type(y, kind):

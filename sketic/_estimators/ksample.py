@@ -97,7 +97,7 @@ def ksample_test(
     >>> result.pvalue < 0.001, result.by_column["change"].tolist()
     (True, ['', 'wider spread in sample 2'])
     """
-    options = {
+    options: dict[str, Any] = {
         "nan_policy": nan_policy,
         "null": null,
         "n_permutations": n_permutations,
@@ -115,8 +115,14 @@ def ksample_test(
     data = Samples.read(samples, nan_policy, **design)
     is_alone = null == "permutation" or tests is not None or bool(param_grid)
     # The test of all the columns together runs the guards on the rows.
-    plan = data.design, nan_policy, True, "nothing"
-    study = read_for_screening(data.table, data.label, *plan)
+    study = read_for_screening(
+        data.table,
+        data.label,
+        data.design,
+        nan_policy,
+        is_ranked=True,
+        assume="nothing",
+    )
     part = data if is_alone else data.take_rows(_rows_to_test_together(data, seed))
     named = dict.fromkeys(("bandwidth_x", "bandwidth_y"), "auto") | {
         "marginals": "rank",
@@ -130,7 +136,9 @@ def ksample_test(
         return scorer(study.with_table(table.take_rows(study.rows)))[0]
 
     with watched(verbose):
-        together = independence_test(part.table, part.label, **part.design, **options)
+        together: Any = independence_test(
+            part.table, part.label, **part.design, **options
+        )
         changes = Changes.of(data, screen, alpha, min_effect, _smallest_sample(study))
     result = _with_columns(together, data, changes)
     is_whole = len(part.table) == len(data.table)

@@ -40,7 +40,8 @@ _SHAPES = {"trend": TREND, "spread": ENDS, "radius": ENDS}  # the others see the
 def view_pairs(
     sample: Sample, count: int, weights: Weights | None = None, n_planned: int = 0
 ) -> tuple[ViewPairs, Orders]:
-    """The statistic, and so many permutations for it. See ``Views`` for the last."""
+    """The statistic, and so many permutations for it. ``n_planned`` is for a subsample,
+    as in ``Views``."""
     blocks = sample.blocks if sample.is_within else None
     sides = [Views(variable, blocks, n_planned) for variable in sample.variables]
     scheme = scheme_of(sample.n, sample.blocks, sample.permute)

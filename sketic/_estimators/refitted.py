@@ -13,7 +13,8 @@ from sklearn.utils.validation import has_fit_parameter
 from .._etic.criteria import Values
 from .._etic.sample import Sample
 from .._etic.shape import Shape
-from .._etic.tail_shape import TailShape
+from .._etic.tail_shape import NO_TAIL, TailShape
+from .._input.encoding import row_codes
 from .._input.frames import take_rows
 from .._input.options import Options
 from .._input.readers import read_columns
@@ -67,7 +68,14 @@ class Refitted:
         )
 
     def tail_shape(self) -> TailShape:
-        """Of what the steps return on the observed order."""
+        """Of what the steps return on the observed order.
+
+        Steps that seldom select anything leave the draws at 0, which says nothing of
+        how large a selection by chance would be. Such a test gets no tail.
+        """
+        shuffled = self.sample(np.random.default_rng(self.seed).permutation(self.n))
+        if not row_codes(shuffled.variables[0].columns.values).any():
+            return NO_TAIL
         sample = self.sample(np.arange(self.n))
         return sample.criterion(self.kind, self.method).tail_shape()
 

@@ -190,7 +190,7 @@ _REFERENCE = """Test of independence by :func:`FUNCTION`.
         The permuted statistics; fewer than ``n_permutations`` after an early stop. Each
         is right to about 1% of their standard deviation. But where exact ETIC is slow,
         those that are clearly above or below the statistic are estimates, mostly
-        within a tenth of it: see :ref:`bracket`. The p-value does not rest on them.
+        within a tenth of it: see :ref:`bracket`. Only the tail rests on them.
     null_ : {"permutation", "tail", "enumeration", "asymptotic"} or None
         The null that was used.
     method_ : str

@@ -24,6 +24,9 @@ class TailShape(NamedTuple):
         return cls(float(scale), float(np.sqrt(x * y / n)))
 
 
+NO_TAIL = TailShape(1e100, 0.0)  # so flat that no p-value falls below the draws' floor
+
+
 def heaviness(diagonals: Array, mean_squares: Array) -> float:
     """How much a few rows dominate a kernel; of several kernels, the most.
 

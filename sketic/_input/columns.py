@@ -126,6 +126,10 @@ class Columns:
     def dense(self) -> Array:
         return to_dense(self.values)
 
+    def column(self, position: int) -> Array:
+        """One column's values, dense."""
+        return to_dense(self.values[:, position : position + 1])[:, 0]
+
     def compact(self) -> Columns:
         """Sparse, if it holds numbers that are nearly all zero."""
         values = self.values

@@ -22,7 +22,7 @@ from .text import warn_if_respelt
 class Samples:
     table: Columns  # all their rows
     label: Columns  # each row's sample, which a user counts from 1
-    design: dict[str, Columns | None]  # given, groups and sample_weight
+    design: dict[str, Any]  # given, groups and sample_weight, as Columns or None
     unpaired: list[str]  # the columns that could not be compared, and why
     nan_policy: str
 
@@ -143,7 +143,7 @@ def _stacked(
 def _levels(table: Columns, column: int, data: Any, place: int) -> tuple[Array, Array]:
     """One cell for each distinct value of a sample's column, and each row's among them.
     The column is at ``place`` in the caller's data."""
-    distinct = np.unique(values := table.values[:, column])
+    distinct = np.unique(values := table.column(column))
     rows, firsts = distinct.searchsorted(values), np.empty(len(distinct), np.intp)
     firsts[rows] = np.arange(len(rows))
     if hasattr(frame := as_frame(data), "columns"):
@@ -187,7 +187,7 @@ def _paired_columns(tables: list[Columns]) -> tuple[Array, list[str]]:
         types = {
             "categories" if table.categorical[place] else "numbers": table.name
             for table, place in zip(tables, positions[:, column], strict=True)
-            if not np.isnan(table.take([place]).dense()).all()
+            if not np.isnan(table.column(place)).all()
         }
         if len(types) > 1:
             (name,), is_kept[column] = first.names(positions[:1, column]), False

@@ -57,6 +57,7 @@ def adjust(
     that were found for other columns, if they are to serve these too."""
     for side, offset in zip(sides, offsets or [], strict=False):
         side.subtract(offset)
+    # With nothing to regress on, a residual has its value's rank, which is known.
     if basis.is_empty and basis.survey.weights is None:
         for side in sides:
             side.keep_own_ranks()

@@ -19,7 +19,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import log_ndtr, xlogy
 
 from .._effect.links import level_name
@@ -38,9 +37,7 @@ from .evidence import Evidence
 _SHARES = np.array([[0.65, 0.4], [0.1, 0.1], [0.25, 0.5]])
 _FEWEST_ROWS_OF_A_VALUE = 8  # fewer, all in one of two samples, have a chance of 0.016
 _SHARE_OF_THE_ENDS = 0.5  # among a number's values: codes such as -999 lie at its ends
-_LEAST_SHARE_OF_A_LEVEL = (
-    0.05  # of the rows, for a link; rarer ones' products are noise
-)
+_LEAST_SHARE_OF_A_LEVEL = 0.05  # of the rows, in a link; rarer ones give noise
 _MOST_LEVELS_OF_LINKS, _N_LINKS = 4, 3
 _MOST_FEATURES_OF_LINKS = 2000  # their matrix of products has four million cells
 # Of what a column explains of the label. A flag that explains this much is the change.
@@ -73,7 +70,7 @@ class Changes:
     ) -> Changes:
         """``n`` is the number of independent rows that the smallest sample is worth."""
         table, own = samples.table, screen(samples.table)
-        derived = [] if sparse.issparse(table.values) else _derived_columns(samples)
+        derived = _derived_columns(samples)
         theirs = Evidence.blank(0)
         if derived:
             values = np.array([each.values for each in derived], np.float32).T
@@ -82,7 +79,8 @@ class Changes:
         logs = np.full((len(_SHARES), table.width), np.inf)
         logs[0], words = own.log_pvalues, _words_for(samples, own, alpha)
         explained = _MOST_OF_A_CHANGE * own.explained
-        link, log_of_link = (), 0.0
+        link: tuple[int, ...] = ()
+        log_of_link = 0.0
         for place, each in enumerate(derived):
             if not each.kind:
                 size = _log_pvalue_of_size(theirs.effect_sizes[place], min_effect, n)
@@ -146,7 +144,7 @@ def _words_for_ranks(
 ) -> str:
     """For a number in which screening saw a spread or a bend. A shift of a skewed one
     shows most at its sharp end, like a bend, but is still a shift."""
-    places = ranks(samples.table.take([column]).dense())[:, 0] - 0.5
+    places = ranks(samples.table.column(column)[:, None])[:, 0] - 0.5
     codes, places = samples.codes[places == places], places[places == places]
     sizes = np.bincount(codes).clip(1)
     means, squares = (np.bincount(codes, each) / sizes for each in (places, places**2))
@@ -165,7 +163,7 @@ def _by_sample(samples: Samples, values: Array) -> list[Array]:
 def _derived_columns(samples: Samples) -> list[_Derived]:
     table, more = samples.table, "more missing values in sample {}"
     missing = [
-        _Derived(1, (column,), np.isnan(table.values[:, column]), 1, more)
+        _Derived(1, (column,), np.isnan(table.column(column)), 1, more)
         for column in np.flatnonzero(n_missing(table)).tolist() * samples.counts_missing
     ]
     values = (_oddest_value(samples, column) for column in range(table.width))
@@ -175,7 +173,7 @@ def _derived_columns(samples: Samples) -> list[_Derived]:
 def _oddest_value(samples: Samples, column: int) -> _Derived | None:
     """The value whose counts in the samples are least likely by the G-test, allowing
     for its share of the level. A category's rare levels together are one more."""
-    table, values = samples.table, samples.table.values[:, column]
+    table, values = samples.table, samples.table.column(column)
     is_category, is_missing = table.categorical[column], np.isnan(values)
     distinct, totals = np.unique_counts(values[~is_missing])
     is_common = totals >= _FEWEST_ROWS_OF_A_VALUE
@@ -204,7 +202,8 @@ def _oddest_value(samples: Samples, column: int) -> _Derived | None:
         flags = values == candidates[best]
         name = level_name(table, column, candidates[best], "'")
         words = _words_for_value(name, is_category, cells[:, best])
-    flags = np.where(is_missing & (not samples.counts_missing), np.nan, flags)
+    if is_missing.any() and not samples.counts_missing:
+        flags = np.where(is_missing, np.nan, flags)
     return _Derived(2, (column,), flags, 1 / shares[best], words)
 
 
@@ -224,7 +223,7 @@ def _link_features(table: Columns) -> tuple[Array, Array]:
     as centred (features, rows); and each one's column."""
     features, owners = [], []
     for column in range(table.width):
-        values = table.values[:, column]
+        values = table.column(column)
         if table.categorical[column]:
             levels, counts = np.unique_counts(values[~np.isnan(values)])
             commonest = np.argsort(-counts, kind="stable")[
@@ -253,7 +252,7 @@ def _oddest_links(samples: Samples) -> list[_Derived]:
     if samples.table.width < 2:
         return []
     features, owners = _link_features(samples.table)
-    if not (n_pairs := (is_pair := owners[:, None] < owners).sum()):
+    if not (n_pairs := int((is_pair := owners[:, None] < owners).sum())):
         return []
     sizes, by_sample = np.bincount(samples.codes), []
     for own in _by_sample(samples, features.T):

@@ -209,7 +209,7 @@ def screen_by_kernels(
     seed: int,
     workers: Workers,
     is_wanted: Array | None = None,
-    **wanted: bool,
+    **wanted: Any,
 ) -> Evidence:
     """``screen``; in small blocks, on ranks both within them and overall."""
     run = partial(screen, table, targets, blocks, seed, workers, is_wanted=is_wanted)

@@ -28,9 +28,7 @@ _MOST_IN_A_PASS = 200
 _MOST_PASSES = 5
 _SURE = 3  # times the level's logarithm; later passes add too little to undo that
 _CLEAR = 2  # the same on part of the rows, so that looking there adds no false column
-_GROWTH = (
-    4  # from one part to the next; all the parts then add a third to a step's time
-)
+_GROWTH = 4  # from one part to the next; the smaller ones then add a third to the time
 _MOST_GIVEN = 100  # columns; a regression on more would learn little
 
 

@@ -33,9 +33,7 @@ Pair = tuple[str, str]
 
 # A sparse view's z-score has lighter tails than a few features', so it counts for more.
 _SPARSE_SLOPE = 1.35
-_MARGIN_OF_SPREADS = (
-    1.25  # within blocks they come from about 100 draws, and may be low
-)
+_MARGIN_OF_SPREADS = 1.25  # within blocks they come from 100 draws, and may be low
 _MOST_ELEMENTS = 2**26  # of one view's features: 256 MB
 
 
