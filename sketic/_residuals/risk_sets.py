@@ -132,7 +132,8 @@ class RiskSets:
         counts, n = self._n_events * self._tie_factors, self.survey.n
         sums = (x.reshape(-1, n) @ y.T).reshape(len(x), -1).astype(float)
         covariances = self._covariances(x, waves, counts)
-        variances = covariances.diagonal(axis1=1, axis2=2).clip(0)
+        variances = np.einsum("cii->ci", covariances)
+        variances.clip(0, out=variances)  # a difference of sums can round below 0
         exposures = self._exposures(counts)
         centres = x @ (exposures / (exposures.sum() + 1e-30)).astype(x.dtype)
         centred = x - centres[:, :, None]
