@@ -11,7 +11,6 @@ from .._input.encoding import row_codes
 from .._input.samples import Samples
 from .._input.study import Study
 from .._null.asymptotic import pvalue_from_log
-from .._residuals.products import combined
 from .._screening.changes import Changes
 from .._screening.evidence import Evidence
 from .._screening.scoring import TOL, Scorer
@@ -27,7 +26,7 @@ from .result import ETICResult
 
 # Of the level: for the test of all the columns together, for the columns one by one,
 # and for the links between them. The first overlaps both of the others.
-_SHARES = np.array([0.7, 0.15, 0.15])
+_SHARES = np.array([0.8, 0.1, 0.1])
 _FEWEST_ROWS_TOGETHER = 2000  # of each sample, in the test of all the columns together
 
 
@@ -148,7 +147,8 @@ def ksample_test(
         [np.log(together.pvalue), changes.log_pvalue, changes.log_pvalue_of_link]
     )
     shares = _SHARES * [not min_effect, 1, data.table.width > 1]
-    log_pvalue = float(combined(logs[shares > 0], shares[shares > 0]))
+    logs = logs[shares > 0] - np.log(shares[shares > 0] / shares.sum())
+    log_pvalue = min(float(logs.min()), 0.0)  # Bonferroni's rule
     remark = f"{together._remark}, and each column's own"
     if not is_whole:
         remark = f", on {together.n_samples:,} rows, and each column's own on all"
@@ -157,7 +157,7 @@ def ksample_test(
     result = replace(
         result,
         null="asymptotic" if min_effect else together.null,
-        statistic=log_pvalue / -np.log(10),
+        statistic=float(log_pvalue / -np.log(10)) + 0.0,
         statistic_name="-log10 p",
         pvalue=float(pvalue_from_log(log_pvalue)),
         critical_value=float(-np.log10(alpha)),
@@ -229,7 +229,7 @@ def _with_finding(result: ETICResult, data: Samples, changes: Changes) -> ETICRe
     table, pvalue = changes.by_column, result.pvalue or 1
     found = np.flatnonzero(table["change"] != "")
     if pvalue > result.alpha:
-        finding = "no evidence of a difference"
+        finding = "no evidence of a difference" + " overall" * bool(len(found))
     elif len(found):
         column = int(found[table["effect_size"][found].argmax()])
         finding = f"{name_of(data.table, [column])}: {table['change'][column]}"

@@ -27,9 +27,7 @@ from .products import Products, with_diagonal
 _WAVE_HEIGHTS = np.array([[1.0], [0.6]])
 _MOST_NEWTON_STEPS, _LONGEST_STEP = 12, 3.0  # the latter in any row's log risk
 _SETTLED = 1e-3  # twice the gain in log-likelihood that a step promises
-# A third would be the first term of Cramér's series. A half also holds the level at
-# 0.001 with 15 events, in benchmarks/survival.py.
-_SKEWNESS_SHARE = 0.5
+_SKEWNESS_SHARE = 1 / 3  # the first term of Cramér's series for the tail of a sum
 
 
 class RiskSets:
