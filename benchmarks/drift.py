@@ -5,7 +5,7 @@ python benchmarks/drift.py FOLDER [--parts null power speed] [--splits 200] [--s
 FOLDER holds the mixed tables named below as ``.csv.gz``. Each study splits random rows
 of one in two, and may plant a change in one column of the second part. The loop takes
 Kolmogorov and Smirnov's test for numbers and chi-squared for categories, without their
-missing values. Both correct by Benjamini-Hochberg. Seeds from 10000 are held out.
+missing values. Both correct by Benjamini-Hochberg. Seeds from 20000 are held out.
 """
 
 import argparse

@@ -53,7 +53,7 @@ CASES = {
     "ETICTest, 10^5 x (10, 3)": (sketic.ETICTest().fit, partial(tables, n=10**5)),
     **{
         f"AdaptiveTest, 10^{power} x {width}": (
-            sketic.AdaptiveTest(n_permutations=199, early_stopping=False).fit,
+            sketic.AdaptiveTest().fit,
             partial(alike, n=10**power, width=width),
         )
         for width in (1, 5)

@@ -4,7 +4,7 @@ python benchmarks/survival.py [--parts level given power speed] [--studies 4000]
     [--seed 0]
 
 Each study has its own rows, kind of x, baseline hazard, ties and censoring. Seeds from
-10000 were not used in development.
+20000 were not used in development.
 """
 
 import argparse
