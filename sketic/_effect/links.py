@@ -25,10 +25,8 @@ from .size import Norms, effect_sizes
 # link lies in finer waves.
 _LEAST_SHARE_OF_A_SHAPE = 0.25
 _WEIGHT_OF_SPREAD = 0.5  # a reader sees a change of level sooner than one of spread
-_EARLY, _LATE = (
-    "early, not late",
-    "late, not early",
-)  # when higher values raise the risk
+# When higher values raise the risk.
+_EARLY, _LATE = "early, not late", "late, not early"
 _RIDGE = 1e-3  # of the trace; ties make a column's modes collinear
 
 

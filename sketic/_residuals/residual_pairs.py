@@ -32,7 +32,7 @@ WEIGHTS = {
     ("waves", "trend"): 0.01,
     ("trend", "waves"): 0.01,
     ("fine", "fine"): 0.01,
-    # Against censored times, which have only these views.
+    # Against censored times, which have only these views; see benchmarks/survival.py.
     ("trend", "risk"): 0.41,
     ("values", "risk"): 0.31,
     ("trend", "timing"): 0.09,

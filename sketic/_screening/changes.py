@@ -226,18 +226,10 @@ def _link_features(table: Columns) -> tuple[Array, Array]:
         values = table.column(column)
         if table.categorical[column]:
             levels, counts = np.unique_counts(values[~np.isnan(values)])
-            commonest = np.argsort(-counts, kind="stable")[
-                : min(len(levels) - 1, _MOST_LEVELS_OF_LINKS)
-            ]
-            own = (
-                values
-                == levels[
-                    commonest[
-                        counts[commonest] >= _LEAST_SHARE_OF_A_LEVEL * len(values)
-                    ],
-                    None,
-                ]
-            )
+            most = min(len(levels) - 1, _MOST_LEVELS_OF_LINKS)
+            commonest = np.argsort(-counts, kind="stable")[:most]
+            is_common = counts[commonest] >= _LEAST_SHARE_OF_A_LEVEL * len(values)
+            own = values == levels[commonest[is_common], None]
         else:
             own = tamed(fill_gaps(values[:, None], is_ranked=False)).T
         features += list(np.float32(own - own.mean(axis=1, keepdims=True)))
