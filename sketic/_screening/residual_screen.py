@@ -179,7 +179,9 @@ def residual_links(
         if batch.levels is not None:
             is_number = np.isinf(batch.levels).all(axis=1)
         for picked in np.unique(is_number):
-            part = batch.take(is_number == picked)
+            # Taking copies every view, and only one is needed.
+            part = replace(batch, views={"effect": batch.views["effect"]})
+            part = part.take(is_number == picked)
             view = survey.weighted(part.views["effect"].T, 0.5).T
             chance = by_chance(view, of_y.values, survey, leverage)
             sums = view @ of_y.values.T, view @ view.mT
