@@ -187,7 +187,7 @@ def _paired_columns(tables: list[Columns]) -> tuple[Array, list[str]]:
         types = {
             "categories" if table.categorical[place] else "numbers": table.name
             for table, place in zip(tables, positions[:, column], strict=True)
-            if not np.isnan(table.column(place)).all()
+            if not np.isnan(table.column(int(place))).all()
         }
         if len(types) > 1:
             (name,), is_kept[column] = first.names(positions[:1, column]), False
